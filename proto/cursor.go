@@ -58,16 +58,27 @@ func (c Cursor) Covers(s Stamp) bool { return s.N <= c.At(s.Origin) }
 // Advance returns a cursor with the origins of to, each at the later of the
 // two positions.
 func (c Cursor) Advance(to Cursor) Cursor {
-	for i, s := range to {
-		if c.At(s.Origin) > s.N {
-			to = slices.Clone(to)
-			for j := i; j < len(to); j++ {
-				to[j].N = max(to[j].N, c.At(to[j].Origin))
+	return c.merge(to, func(a, b uint64) uint64 { return max(a, b) })
+}
+
+// Limit returns a cursor with the origins of c, each at the earlier of its
+// positions in c and in to.
+func (c Cursor) Limit(to Cursor) Cursor {
+	return to.merge(c, func(a, b uint64) uint64 { return min(a, b) })
+}
+
+// merge returns base, copied only if pick moves one of its origins.
+func (c Cursor) merge(base Cursor, pick func(a, b uint64) uint64) Cursor {
+	merged := base
+	for i, s := range base {
+		if n := pick(s.N, c.At(s.Origin)); n != s.N {
+			if &merged[0] == &base[0] {
+				merged = slices.Clone(base)
 			}
-			break
+			merged[i].N = n
 		}
 	}
-	return to
+	return merged
 }
 
 // String gives the form that the HTTP API uses.

@@ -1,0 +1,99 @@
+package edge
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/buzz/buzz/proto"
+)
+
+// delivery is an event on its way to a route's subscriptions.
+type delivery struct {
+	m     *proto.Message
+	route *route
+}
+
+// inbox is how other goroutines give a shard work.
+type inbox struct {
+	wake chan struct{}
+	// bytes is the size of lower. Publishers are slowed when it grows.
+	bytes atomic.Int64
+
+	mu          sync.Mutex
+	tasks       []func()
+	high, lower []delivery
+}
+
+func (in *inbox) ring() {
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) put(m *proto.Message, r *route) {
+	in.mu.Lock()
+	list := &in.lower
+	if m.Priority == proto.High {
+		list = &in.high
+	} else {
+		in.bytes.Add(int64(len(m.Frame)) + 128)
+	}
+	first := len(*list) == 0
+	*list = append(*list, delivery{m, r})
+	in.mu.Unlock()
+	if first {
+		in.ring()
+	}
+}
+
+// post has the shard run task. Tasks run in the order in which they were posted.
+func (sh *shard) post(task func()) {
+	in := &sh.inbox
+	in.mu.Lock()
+	in.tasks = append(in.tasks, task)
+	in.mu.Unlock()
+	in.ring()
+}
+
+// take swaps a list of the inbox with spent, whose elements are done with.
+func take[T any](in *inbox, list *[]T, spent []T) []T {
+	clear(spent)
+	if cap(spent) > 1<<14 {
+		spent = nil
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	taken := *list
+	*list = spent[:0]
+	return taken
+}
+
+// coalesce keeps the newest event of each key in batch, at the place of the
+// oldest. One comparison here saves one in every subscriber's queue.
+func coalesce(batch []delivery, counts *[proto.Lanes]uint64) []delivery {
+	type key struct {
+		route *route
+		topic string
+		slot  proto.Slot
+	}
+	places := map[key]int{}
+	for i, d := range batch {
+		if !d.m.Keyed() {
+			continue
+		}
+		k := key{d.route, d.m.Topic, d.m.Slot}
+		first, seen := places[k]
+		if !seen {
+			places[k] = i
+			continue
+		}
+		counts[batch[first].m.Priority] += uint64(len(d.route.subs))
+		if d.m.N > batch[first].m.N {
+			batch[first] = d
+		}
+		batch[i].m = nil
+	}
+	return slices.DeleteFunc(batch, func(d delivery) bool { return d.m == nil })
+}

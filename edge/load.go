@@ -1,0 +1,153 @@
+package edge
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/buzz/buzz/internal/queue"
+	"github.com/buzz/buzz/proto"
+)
+
+const (
+	// loadWindow is how often a shard takes stock.
+	loadWindow = 100 * time.Millisecond
+	// wakeCost is the share of a tick that each busy session adds. Waking a
+	// connection costs far more than an event does, so a shard with many busy
+	// sessions sends to each less often, and more at a time.
+	wakeCost = 50 * time.Microsecond
+	maxTick  = 20 * time.Millisecond
+	// From a lag of strainLag, keyed events are coalesced before fan-out.
+	strainLag = 50 * time.Millisecond
+	maxGather = 250 * time.Millisecond
+	// minQueueBytes is what a session may queue however short memory is.
+	minQueueBytes = 16 << 10
+
+	// Publishers wait while this much waits for fan-out on a shard.
+	maxInboxBytes = 32 << 20
+	admitPoll     = 2 * time.Millisecond
+	admitPatience = 2 * time.Second
+)
+
+// load is a shard's measure of how well it keeps up, and what it does about it.
+type load struct {
+	// lag is how long work has lately waited for the CPU. behind says that this,
+	// and not their links, is what makes most sessions' queues grow.
+	lag    atomic.Int64
+	behind atomic.Bool
+
+	strain queue.Strain
+	tick   time.Duration // the least time between two sends to a session
+
+	// What sessions with a backlog hold, as of when each was last tended.
+	queuedBytes, queuedSessions int
+
+	window        uint32
+	until         time.Duration
+	longest       time.Duration // wait in this window
+	busy          int           // sessions sent to more than once in it
+	sends, lagged int           // sends, and those that left much behind
+}
+
+func (l *load) waited(d time.Duration) { l.longest = max(l.longest, d) }
+
+// sent records a send to s on the lower lanes.
+func (l *load) sent(s *session) {
+	if s.sentWindow != l.window {
+		s.sentWindow, s.sentInWindow = l.window, 0
+	}
+	if s.sentInWindow++; s.sentInWindow == 2 {
+		l.busy++
+	}
+	if l.sends++; s.queue.Bytes() > s.srv.config.Queue.QueueBytes/8 {
+		l.lagged++
+	}
+}
+
+// gather is how long events may gather before they are fanned out.
+func (l *load) gather() time.Duration {
+	if lag := time.Duration(l.lag.Load()); lag >= strainLag {
+		return min(lag/2, maxGather)
+	}
+	return 0
+}
+
+// next is when the shard must wake although nothing happens, for lag to fade
+// and for gathered events.
+func (l *load) next(batchAt time.Duration) time.Duration {
+	switch {
+	case l.gather() > 0:
+		return min(l.until, batchAt+l.gather())
+	case l.lag.Load() > 0 || l.behind.Load():
+		return l.until
+	}
+	return never
+}
+
+func (l *load) update(sh *shard) {
+	now, config := sh.now.Mono, &sh.srv.config
+	if now < l.until {
+		return
+	}
+	if now > l.until+10*loadWindow {
+		l.longest, l.busy, l.lagged = 0, 0, 0 // what was measured is long past
+	}
+	lag := max(l.longest, time.Duration(l.lag.Load())*2/3).Truncate(time.Millisecond)
+	l.lag.Store(int64(lag))
+	l.behind.Store(l.longest > strainLag/5 && 2*l.lagged > l.sends || lag > config.Queue.QueueDelay/2)
+
+	if l.tick = min(time.Duration(l.busy)*wakeCost, maxTick); l.tick < time.Millisecond {
+		l.tick = 0
+	}
+	l.strain = queue.Strain{Pressure: float64(lag) / float64(config.Queue.QueueDelay)}
+	if lag >= strainLag {
+		l.strain.Pressure = max(l.strain.Pressure, config.Queue.CoalesceAt)
+	}
+	if budget := int(config.QueueMemory) / len(sh.srv.shards); l.queuedBytes > budget/4 {
+		l.strain.Bytes = max(budget/l.queuedSessions, minQueueBytes)
+	}
+	l.window++
+	l.until, l.longest, l.busy, l.sends, l.lagged = now+loadWindow, 0, 0, 0, 0
+}
+
+// book records how much a session's queue holds.
+func (l *load) book(s *session, bytes int) {
+	l.queuedBytes += bytes - s.booked
+	l.queuedSessions += min(bytes, 1) - min(s.booked, 1)
+	s.booked = bytes
+}
+
+// lag is that of the slowest shard.
+func (srv *Server) lag() (lag time.Duration) {
+	for _, sh := range srv.shards {
+		lag = max(lag, time.Duration(sh.load.lag.Load()))
+	}
+	return lag
+}
+
+// outrun reports whether p would add to work that the node can't keep up with.
+// Keyed events cost little, since they coalesce.
+func (srv *Server) outrun(p *proto.Publish) bool {
+	for _, sh := range srv.shards {
+		if sh.inbox.bytes.Load() > maxInboxBytes || p.Key == "" && p.Priority != proto.High && sh.load.behind.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+func errOutrun() *proto.Error {
+	return proto.Errorf(proto.CodeOverloaded, "the node is behind with its events").After(loadWindow)
+}
+
+// Admit slows a backend that outruns the node: it waits until there is room for
+// p, and refuses it if that takes too long.
+func (srv *Server) Admit(ctx context.Context, p *proto.Publish) error {
+	for waited := time.Duration(0); srv.outrun(p); waited += admitPoll {
+		if waited >= admitPatience || ctx.Err() != nil {
+			return errOutrun()
+		}
+		time.Sleep(admitPoll)
+	}
+	return nil
+}
