@@ -1,0 +1,164 @@
+// Package api is the HTTP API that an app's backend calls.
+package api
+
+import (
+	"context"
+	"crypto/subtle"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/topic"
+	"github.com/buzz/buzz/proto"
+)
+
+const publishPath = "/v1/publish"
+
+// Settings are what an operator can set. The tags give each flag's default and help.
+type Settings struct {
+	MaxBatchEvents int `default:"1000"    help:"Most events in one publish call. Each of an event's users counts as one."`
+	MaxBatchBytes  int `default:"8388608" help:"Largest body of a publish call, in bytes."`
+}
+
+// Config is all that an API needs.
+type Config struct {
+	Settings
+	Limits proto.Limits
+	// Key is the API key.
+	Key string
+	// Node is this node's name.
+	Node string
+	// Public says that there are topics which need no token.
+	Public bool
+
+	Homes Homes
+	Edge  Edge
+	Auth  *auth.Authority
+	// Endpoints are where clients connect. apiHost is the host name by which the
+	// backend reached the API.
+	Endpoints func(apiHost string) ([]proto.Endpoint, error)
+	// Members are the cluster's live nodes.
+	Members func() []Member
+	Metrics http.Handler
+}
+
+// Homes is what the API needs from the homes of topics and users.
+type Homes interface {
+	// Publish calls done once, before it returns or later. p is not kept.
+	Publish(p *topic.Publication, done func(topic.Receipt, error))
+	State(ctx context.Context, name string) (topic.Snapshot, error)
+	Locate(user string) []string
+}
+
+// Edge is what the API needs from the node's sessions.
+type Edge interface {
+	// Admit waits, for a bounded time, until the node can take another event.
+	Admit(ctx context.Context, p *proto.Publish) error
+	// Recheck has the user's sessions replace their tokens if they are stale.
+	Recheck(user string)
+}
+
+// API is an http.Handler.
+type API struct {
+	cfg Config
+	key []byte
+	mux *http.ServeMux
+
+	life context.Context // ends at Close
+	end  context.CancelCauseFunc
+	open sync.RWMutex // each stream holds it for reading
+}
+
+// New makes an API.
+func New(cfg Config) *API {
+	a := &API{cfg: cfg, key: []byte(cfg.Key), mux: http.NewServeMux()}
+	a.life, a.end = context.WithCancelCause(context.Background())
+
+	described := humago.New(a.mux, humaConfig())
+	a.registerPublish(described)
+	a.registerCredentials(described)
+	a.registerUsers(described)
+	a.registerTopics(described)
+	a.registerStatus(described)
+
+	a.mux.HandleFunc("GET "+proto.StreamPath, a.serveStream)
+	a.mux.Handle("GET /metrics", cfg.Metrics)
+	a.mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+	a.mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	a.mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	a.mux.HandleFunc("/", a.serveUnknown)
+	return a
+}
+
+// Close ends the backends' streams, after answering what they had published,
+// and makes the node report that it is not ready.
+func (a *API) Close() {
+	a.end(proto.Errorf(proto.CodeShutdown, "the node is stopping"))
+	a.open.Lock()
+	defer a.open.Unlock()
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch path := r.URL.Path; {
+	case path != healthPath && path != readyPath && !a.hasKey(r):
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		problemOf(proto.Errorf(proto.CodeUnauthorized, "send the API key as Authorization: Bearer <key>")).write(w)
+	case path == publishPath && r.Method == http.MethodPost:
+		a.servePublish(w, r)
+	default:
+		// Every body is JSON, whatever `curl -d` calls it.
+		r.Header["Content-Type"] = jsonType
+		a.mux.ServeHTTP(w, r)
+	}
+}
+
+func (a *API) hasKey(r *http.Request) bool {
+	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(key), a.key) == 1
+}
+
+// serveUnknown answers as ServeMux would, but with a problem.
+func (a *API) serveUnknown(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL}); strings.HasPrefix(pattern, method) {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		problemOf(proto.Errorf(proto.CodeNotFound, "there is no %.100q; /openapi.json lists the calls", r.URL.Path)).write(w)
+		return
+	}
+	allow := strings.Join(allowed, ", ")
+	w.Header().Set("Allow", allow)
+	newProblem(http.StatusMethodNotAllowed, proto.CodeInvalid, "this path takes "+allow).write(w)
+}
+
+func humaConfig() huma.Config {
+	c := huma.DefaultConfig("buzz", "1")
+	c.DocsPath = ""                        // its page loads scripts from a CDN
+	c.SchemasPath, c.CreateHooks = "", nil // they add a $schema field to every answer
+	c.RejectUnknownQueryParameters = true
+	c.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"apiKey": {Type: "http", Scheme: "bearer"}}
+	c.Security = []map[string][]string{{"apiKey": {}}}
+	return c
+}
+
+// answer is the output of a call whose body is a T.
+type answer[T any] struct{ Body T }
+
+// register adds a call whose handler fails with a *proto.Error.
+func register[I, O any](to huma.API, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
+	huma.Register(to, op, func(ctx context.Context, in *I) (*O, error) {
+		out, err := handle(ctx, in)
+		if err != nil {
+			return nil, problemOf(err)
+		}
+		return out, nil
+	})
+}

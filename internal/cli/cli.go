@@ -1,0 +1,78 @@
+// Package cli is what the buzz command does.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/buzz/buzz/proto"
+)
+
+// Exit codes.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Stdio are a command's standard streams.
+type Stdio struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+type commands struct {
+	Config string `help:"A TOML file whose keys are flags' names. Flags and BUZZ_ variables override it." placeholder:"FILE"`
+
+	Demo    demoCmd    `cmd:"" help:"Run a throwaway node on loopback, with a live page."`
+	Serve   serveCmd   `cmd:"" help:"Run a node."`
+	Sub     subCmd     `cmd:"" help:"Print the events of topics, and of a user."`
+	Pub     pubCmd     `cmd:"" help:"Publish DATA, or each line of standard input."`
+	Token   tokenCmd   `cmd:"" help:"Print a token for a user."`
+	Status  statusCmd  `cmd:"" help:"Say whether a node is ready, and list its cluster."`
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+// Run runs the command that args name until it is done or ctx ends, and returns
+// its exit code. Asked for help, it prints that and exits the process.
+func Run(ctx context.Context, args []string, stdio Stdio) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := newParser(ctx, new(commands), stdio).Parse(args)
+	if err != nil {
+		fmt.Fprintf(stdio.Err, "buzz: %v\n", err)
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		fmt.Fprintf(stdio.Err, "buzz: %v\n", err)
+		return exitFailure
+	}
+	return 0
+}
+
+func newParser(ctx context.Context, into *commands, stdio Stdio) *kong.Kong {
+	return kong.Must(into,
+		kong.Name("buzz"),
+		kong.Description("A self-hosted edge push service over QUIC."),
+		kong.DefaultEnvars("BUZZ"),
+		kong.Writers(stdio.Out, stdio.Err),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(stdio),
+	)
+}
+
+type versionCmd struct{}
+
+func (versionCmd) Run(stdio Stdio) error {
+	version := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		version = info.Main.Version
+	}
+	_, err := fmt.Fprintf(stdio.Out, "buzz %s, protocol %d, %s %s/%s\n", version, proto.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/buzz/buzz/edge"
+	"github.com/buzz/buzz/internal/api"
+	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/topic"
+	"github.com/buzz/buzz/proto"
+)
+
+const (
+	maxPayloadCeiling = 8 << 20
+	maxTopicCeiling   = 4 << 10
+)
+
+// Config is a node's settings. The tags give each flag's default and help.
+type Config struct {
+	Secrets `embed:""`
+
+	Node         string `help:"This node's name. The default is the host's." placeholder:"NAME"`
+	Listen       string `default:"127.0.0.1:4433" help:"Where clients connect: QUIC and WebTransport on UDP, WebSocket on TCP."`
+	APIListen    string `default:"127.0.0.1:8480" help:"Where backends call the HTTP API."`
+	PublicURL    string `help:"The https://HOST:PORT by which clients reach --listen." placeholder:"URL"`
+	PlainTCP     bool   `help:"Serve the WebSocket fallback without TLS, for a proxy that terminates it."`
+	WebSocketURL string `name:"websocket-url" help:"The fallback's whole ws:// or wss:// URL, if it is not at --public-url." placeholder:"URL"`
+	TLSCert      string `help:"PEM certificate chain, reloaded when it changes. The default is a self-signed certificate." placeholder:"FILE"`
+	TLSKey       string `help:"PEM private key of --tls-cert." placeholder:"FILE"`
+
+	Memory      Size `default:"0" help:"The node's memory budget, such as 4GiB. 0 means three quarters of the container's or machine's."`
+	MaxSessions int  `default:"0" help:"Most sessions. 0 means as many as --memory has room for."`
+
+	JWKS          auth.JWKS `embed:"" group:"Tokens from an identity provider"`
+	edge.Settings `embed:"" group:"Sessions"`
+	Limits        proto.Limits `embed:"" group:"Events"`
+	API           api.Settings `embed:"" group:"Events"`
+	Topics        topic.Limits `embed:"" group:"Events"`
+
+	// Sockets, if its UDP is set, takes the place of Listen and APIListen.
+	Sockets Sockets `kong:"-"`
+	// Log is where the node logs. The default is nowhere.
+	Log *slog.Logger `kong:"-"`
+}
+
+// DefaultConfig has the flags' defaults, and takes nothing from the environment.
+func DefaultConfig() Config {
+	var c Config
+	if err := kong.ApplyDefaults(&c); err != nil {
+		panic(err) // a tag is wrong
+	}
+	return c
+}
+
+// check says what is wrong with c, naming each setting as its flag.
+func (c *Config) check() error {
+	errs := []error{c.checkNumbers(), c.checkURLs(), proto.CheckName("--node name", c.Node)}
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	for _, listener := range [][2]string{{"listen", c.Listen}, {"api-listen", c.APIListen}} {
+		_, _, err := net.SplitHostPort(listener[1])
+		require(err == nil, "--%s is %q, not HOST:PORT", listener[0], listener[1])
+	}
+	for _, pattern := range c.PublicSubscribe {
+		err := c.Limits.CheckPattern(pattern)
+		require(err == nil, "--public-subscribe: %w", err)
+		require(!proto.Reserved(pattern), "--public-subscribe: topics that start with $ can't be public")
+	}
+	q := c.Queue
+	require((c.TLSCert == "") == (c.TLSKey == ""), "--tls-cert and --tls-key must be set together")
+	require(c.Memory == 0 || c.Memory >= minMemory, "--memory must be at least %s", minMemory)
+	require(c.Limits.MaxPayload <= maxPayloadCeiling, "--max-payload must be at most %d", maxPayloadCeiling)
+	require(c.Limits.MaxTopic <= maxTopicCeiling, "--max-topic must be at most %d", maxTopicCeiling)
+	require(q.QueueBytes >= c.Limits.MaxPayload, "--queue-bytes must be at least --max-payload")
+	require(q.CoalesceAt <= q.ShedLowAt && q.ShedLowAt <= q.ShedOtherAt && q.ShedOtherAt <= 1,
+		"--coalesce-at, --shed-low-at and --shed-other-at must rise in that order, to at most 1")
+	return errors.Join(errs...)
+}
+
+// mayBeZero lists the numbers for which 0 makes sense though it is not the default.
+var mayBeZero = []string{"queue-burst", "coalesce-at"}
+
+// checkNumbers goes through the flags, so that a new setting is checked too.
+func (c *Config) checkNumbers() error {
+	parser, err := kong.New(c)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, flag := range parser.Model.Flags {
+		var value float64
+		switch {
+		case flag.Target.CanInt():
+			value = float64(flag.Target.Int())
+		case flag.Target.CanFloat():
+			value = flag.Target.Float()
+		default:
+			continue
+		}
+		switch zeroOK := flag.Default == "0" || slices.Contains(mayBeZero, flag.Name); {
+		case value > 0, value == 0 && zeroOK:
+		case zeroOK:
+			errs = append(errs, fmt.Errorf("--%s must not be negative", flag.Name))
+		default:
+			errs = append(errs, fmt.Errorf("--%s must be more than 0", flag.Name))
+		}
+	}
+	return errors.Join(errs...)
+}
