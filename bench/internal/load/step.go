@@ -1,0 +1,92 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/buzz/buzz/bench/internal/rig"
+	"github.com/buzz/buzz/bench/internal/stats"
+	"github.com/buzz/buzz/bench/internal/system"
+)
+
+// patience is how long a step waits for deliveries that have stopped coming.
+const patience = time.Second
+
+// Stage is a server with a backend and an audience.
+type Stage struct {
+	Server    *system.Server
+	Publisher system.Publisher
+	Fleet     *Fleet
+}
+
+// Outcome is what happened in a step.
+type Outcome struct {
+	Usage
+	Latency   *stats.Histogram
+	Delivered int
+	// Fault is set unless every scheduled event reached its audience once and in order.
+	Fault error
+}
+
+// MicrosPerDelivery is the server's CPU time for each delivery, ingest included.
+func (o Outcome) MicrosPerDelivery() float64 { return o.Server.Seconds() * 1e6 / float64(o.Delivered) }
+
+func (o Outcome) String() string {
+	text := fmt.Sprintf("p50 %.2f ms, p99 %.2f ms, %.2f µs a delivery, server %.0f%%, load %.0f%%",
+		o.Latency.Millis(0.5), o.Latency.Millis(0.99), o.MicrosPerDelivery(), 100*o.ServerShare(), 100*o.LoadShare())
+	if o.Fault != nil {
+		text += ": " + o.Fault.Error()
+	}
+	return text
+}
+
+// Step publishes a flow and waits for its deliveries. If limit is set, it gives
+// up as soon as the p99 is sure to pass it.
+func (s Stage) Step(ctx context.Context, flow *Flow, limit time.Duration) (Outcome, error) {
+	if err := s.Fleet.Connect(ctx); err != nil {
+		return Outcome{}, err
+	}
+	s.Fleet.Gaps.Store(0)
+	tally := NewTally(flow, s.Fleet.Size())
+	tally.limit = limit
+	s.Fleet.Observe(tally.Observe)
+
+	used := Meter(s.Server)
+	if err := flow.Publish(ctx, s.Publisher); err != nil {
+		return Outcome{}, fmt.Errorf("publishing: %w", err)
+	}
+	tally.Drain(ctx)
+	usage, err := used()
+	return Outcome{usage, &tally.Latency, tally.Delivered(), tally.fault(s.Fleet)}, err
+}
+
+// Drain waits until nothing is missing, or nothing more arrives.
+func (t *Tally) Drain(ctx context.Context) {
+	for before := -1; t.Delivered() != before; {
+		before = t.Delivered()
+		if rig.Await(ctx, patience, func() bool { return t.Missing() <= 0 }) {
+			return
+		}
+	}
+}
+
+func (t *Tally) fault(fleet *Fleet) error {
+	for _, check := range []struct {
+		count int64
+		what  string
+	}{
+		{fleet.Dropped.Load(), "clients were disconnected"},
+		{fleet.Gaps.Load(), "gaps were reported"},
+		{fleet.Damaged.Load(), "payloads were damaged"},
+		{t.flow.refused.Load(), "events were refused"},
+		{t.disorder.Load(), "deliveries were out of turn"},
+		{int64(t.Missing()), "deliveries are missing"},
+		{int64(t.flow.Count - t.flow.Accepted()), "events were not sent, as too many were late"},
+	} {
+		if check.count != 0 {
+			return fmt.Errorf("%d %s", check.count, check.what)
+		}
+	}
+	return nil
+}
