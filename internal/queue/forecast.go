@@ -2,9 +2,6 @@ package queue
 
 import "time"
 
-// Predict is a switch for the comparison with fixed thresholds.
-var Predict = true
-
 // forecastStep is the shortest time over which rates are measured.
 const forecastStep = 20 * time.Millisecond
 

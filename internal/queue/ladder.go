@@ -55,7 +55,7 @@ func (q *Queue) Tend(now Now, strain Strain) (out Outcome) {
 	urgent := min(q.lanes[proto.High].since(), q.lanes[proto.Normal].since())
 	waited := func(since time.Duration) float64 { return float64(now.Mono-since) / float64(limits.QueueDelay) }
 	pressure := max(float64(q.Bytes())/budget, waited(min(urgent, q.lanes[proto.Low].since())), strain.Pressure)
-	if Predict {
+	if !limits.FixedThresholds {
 		pressure = max(pressure, float64(q.forecast.wait(now.Mono, q.Bytes(), limits.QueueDelay))/float64(limits.QueueDelay))
 	}
 	// Stopping lower than it starts keeps coalescing from flapping.
@@ -81,7 +81,10 @@ func (q *Queue) Tend(now Now, strain Strain) (out Outcome) {
 	for i := range q.lanes {
 		q.lanes[i].tidy()
 	}
-	if q.alarm = q.Bytes() + int(relief*ceiling); q.Empty() {
+	if q.alarm = min(q.Bytes()+int(relief*ceiling), int(ceiling)+1); out.Overflow {
+		q.alarm = math.MaxInt // there is nothing more to do but close
+	}
+	if q.Empty() {
 		q.rest()
 	}
 	return out

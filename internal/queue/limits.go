@@ -11,4 +11,6 @@ type Limits struct {
 	CoalesceAt  float64       `default:"0.5"     help:"Pressure from which a newer event replaces a waiting one with its key."`
 	ShedLowAt   float64       `default:"0.8"     help:"Pressure from which unkeyed low events are shed."`
 	ShedOtherAt float64       `default:"0.95"    help:"Pressure, by bytes, from which unkeyed normal events are shed and keyed ones are put off."`
+
+	FixedThresholds bool `help:"Coalesce only when the pressure has reached coalesce-at, and not when it is forecast to."`
 }
