@@ -20,15 +20,12 @@ type Options struct {
 	Credentials func(ctx context.Context) (proto.Credentials, error)
 	Transport   Transport
 
-	// OnState is told when the client connects, disconnects or stops.
+	// OnState is told of each change of state, and of each failed attempt.
 	OnState func(State)
 	// OnMessage gets the events sent to this user, and OnGap the gaps in them.
 	OnMessage func(Event)
 	OnGap     func(Gap)
 
-	// Setup runs inside Connect, before the first dial. Subscriptions that it
-	// makes are sure to be in the first flight. It must not wait for the server.
-	Setup func(*Client) error
 	// Cache lets a restarted app resume where it stopped.
 	Cache Cache
 	// OfflineWait is how long a Publish or a Request waits for a connection.
