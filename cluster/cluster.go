@@ -51,6 +51,7 @@ type Node struct {
 	local  Local
 	stop   context.CancelFunc
 	done   sync.WaitGroup
+	hooks  hooks
 
 	delivered atomic.Uint64 // the N of the last event that local has been given
 

@@ -4,7 +4,9 @@ package cluster
 // the user would find it.
 func (n *Node) Arrive(user string, done func()) {
 	n.mu.Lock()
-	n.users[user]++
+	if n.users[user]++; n.users[user] == 1 {
+		n.hooks.userChanged(user, true)
+	}
 	n.mu.Unlock()
 	done()
 }
@@ -15,6 +17,7 @@ func (n *Node) Depart(user string) {
 	defer n.mu.Unlock()
 	if n.users[user]--; n.users[user] == 0 {
 		delete(n.users, user)
+		n.hooks.userChanged(user, false)
 	}
 }
 
