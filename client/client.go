@@ -92,6 +92,11 @@ func Connect(opts Options) (*Client, error) {
 	if err := c.restore(); err != nil {
 		return nil, err
 	}
+	if opts.Setup != nil {
+		if err := opts.Setup(c); err != nil {
+			return nil, errors.Join(err, c.Close())
+		}
+	}
 	c.workers.Go(c.run)
 	return c, nil
 }

@@ -2,15 +2,23 @@ package client
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/buzz/buzz/proto"
 )
 
 const fetchTimeout = 30 * time.Second
+
+var (
+	errSameToken = errors.New("buzz: the token has not changed")
+	errOtherUser = errors.New("buzz: the new token is another user's, which takes a new session")
+)
 
 // auth is what a client knows of its credentials.
 type auth struct {
@@ -163,8 +171,6 @@ func retryAfter(err error) time.Duration {
 	return 0
 }
 
-var errSameToken = errors.New("buzz: the token has not changed")
-
 func (s *session) renewOnce() error {
 	waiting := len(s.forbidden)
 	if err := s.c.fetch(s.ctx); err != nil {
@@ -194,20 +200,28 @@ func (s *session) offer(token string) error {
 	if token == s.token {
 		return errSameToken
 	}
+	if user, known := subject(token); known && user != s.user {
+		s.end(errOtherUser)
+		return errOtherUser
+	}
 	frame := &proto.Token{Token: token}
 	_, err := s.exchange(s.ctx, frame, &frame.Seq)
 	if err == nil {
 		s.token = token
-	} else if refusal, ok := errors.AsType[*proto.Error](err); ok && otherUser(refusal) {
-		s.end(err)
 	}
 	return err
 }
 
-// otherUser reports whether a token was refused for naming another user, which
-// takes a new session.
-func otherUser(refusal *proto.Error) bool {
-	return refusal.Code == proto.CodeForbidden || refusal.Code == proto.CodeInvalid
+// subject is the user whom a token claims to name. Only the server verifies it.
+func subject(token string) (user string, known bool) {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return "", token == ""
+	}
+	var claims struct{ Sub string }
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	known = err == nil && json.Unmarshal(payload, &claims) == nil
+	return claims.Sub, known
 }
 
 // tokenAccepted acts on a TokenOK, in its place among the server's frames.

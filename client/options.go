@@ -26,6 +26,9 @@ type Options struct {
 	OnMessage func(Event)
 	OnGap     func(Gap)
 
+	// Setup runs inside Connect, before the first dial, so the subscriptions that
+	// it makes are sure to be in the first flight. It must not wait for the server.
+	Setup func(*Client) error
 	// Cache lets a restarted app resume where it stopped.
 	Cache Cache
 	// OfflineWait is how long a Publish or a Request waits for a connection.

@@ -213,6 +213,6 @@ func (s *session) welcome(f *proto.Welcome) {
 func limitsOf(f *proto.Welcome) proto.Limits {
 	return proto.Limits{
 		MaxPayload: int(min(f.MaxPayload, proto.MaxServerFrame)),
-		MaxTopic:   int(min(f.MaxTopic, proto.MaxServerFrame)),  
+		MaxTopic:   int(min(f.MaxTopic, proto.MaxServerFrame)),
 	}
 }
