@@ -18,15 +18,15 @@ func bytesBy(flow *load.Flow, log *load.Log, end time.Duration) (n int) {
 	return n
 }
 
-// keysBehind counts the keys whose last arrival is not the last value that was accepted.
-func keysBehind(flow *load.Flow, arrivals []load.Arrival) int {
+// keysBehind counts the keys whose last arrival is not their last value among the accepted events.
+func keysBehind(keys, accepted int, arrivals []load.Arrival) int {
 	held := map[int]int{}
 	for _, a := range arrivals {
-		held[a.Seq%flow.Keys] = a.Seq
+		held[a.Seq%keys] = a.Seq
 	}
-	behind := min(flow.Keys, flow.Accepted())
+	behind := min(keys, accepted)
 	for _, seq := range held {
-		if seq+flow.Keys >= flow.Accepted() {
+		if seq+keys >= accepted {
 			behind--
 		}
 	}

@@ -109,13 +109,13 @@ func beCrowd(ctx context.Context, c *cell.Cell) error {
 }
 
 // rush dials every member at once, and returns how many never got in. buzz's SDK
-// retries by itself; the peers' clients do so here, with full jitter.
+// retries by itself; the peers' clients do so here, with the same backoff.
 func rush(ctx context.Context, fleet *load.Fleet) (float64, error) {
 	var leftOut atomic.Int64
 	trying, cancel := context.WithTimeout(ctx, stormLimit)
 	defer cancel()
-	err := fleet.Each(ctx, fleet.Size(), func(_ context.Context, i int) error { //nolint:contextcheck // trying is derived from ctx.
-		for limit := 250 * time.Millisecond; fleet.Dial(trying, i) != nil; limit = min(2*limit, 20*time.Second) {
+	err := fleet.Each(ctx, fleet.Size(), func(_ context.Context, i int) error {
+		for limit := 200 * time.Millisecond; fleet.Dial(trying, i) != nil; limit = min(2*limit, 15*time.Second) {
 			if rig.Sleep(trying, rand.N(limit)) != nil {
 				leftOut.Add(1)
 				break

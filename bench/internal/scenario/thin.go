@@ -71,8 +71,9 @@ func measureThin(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	if err := c.Profiled(ctx, stage.Server, "steady", d, func() error { return offer(ctx, stage, values, urgent, d) }); err != nil {
 		return err
 	}
+	behind := func() int { return keysBehind(values.Keys, values.Accepted(), log.Of(values)) }
 	rig.Await(ctx, 5*time.Second, func() bool {
-		return stage.Fleet.Dropped.Load() > 0 || len(log.Of(urgent)) == urgent.Count && keysBehind(values, log.Of(values)) == 0
+		return stage.Fleet.Dropped.Load() > 0 || len(log.Of(urgent)) == urgent.Count && behind() == 0
 	})
 
 	base := stats.Millis(thinLink.RTT / 2)
@@ -82,7 +83,7 @@ func measureThin(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	bits := 8 * (bytesBy(values, log, values.Start+d) + bytesBy(urgent, log, values.Start+d))
 	c.Values["share"] = 100 * float64(bits) / d.Seconds() / float64(1000*thinLink.Kbits)
 	c.Values["interval"] = stats.Millis(longestInterval(values, log.Of(values), values.Start+d))
-	c.Values["behind"] = float64(keysBehind(values, log.Of(values)))
+	c.Values["behind"] = float64(behind())
 	recordDrops(c, stage.Fleet, values.Start)
 	if values.Accepted() < values.Count {
 		c.Note("it took only %d%% of the events", 100*values.Accepted()/values.Count)

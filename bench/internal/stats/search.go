@@ -23,7 +23,7 @@ func (s Search) Run() (float64, error) {
 	}
 	for high/low > 1+s.Precision {
 		mid := math.Sqrt(low * high)
-		ok, err := s.Probe(mid)
+		ok, err := s.probe(mid)
 		if err != nil {
 			return 0, err
 		}
@@ -47,11 +47,7 @@ func (s Search) Run() (float64, error) {
 // bracket doubles or halves the rate until low passes and high fails.
 func (s Search) bracket() (low, high float64, err error) {
 	for rate := s.Start; rate >= s.Floor && (low == 0 || high == 0); {
-		ok, err := s.Probe(rate)
-		if err == nil && !ok {
-			// One stray pause here would cost half the result.
-			ok, err = s.Probe(rate)
-		}
+		ok, err := s.probe(rate)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -62,4 +58,13 @@ func (s Search) bracket() (low, high float64, err error) {
 		}
 	}
 	return low, high, nil
+}
+
+// probe gives a rate two chances. One stray pause fails a short trial, and
+// nothing later would correct that, whereas Confirm corrects a lucky pass.
+func (s Search) probe(rate float64) (bool, error) {
+	if ok, err := s.Probe(rate); ok || err != nil {
+		return ok, err
+	}
+	return s.Probe(rate)
 }

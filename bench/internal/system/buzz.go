@@ -86,32 +86,32 @@ func (c *buzzClient) dial(ctx context.Context) (io.Closer, error) {
 	if last := c.last.Load(); last != nil {
 		how.Cursor = proto.Cursor{*last}.String()
 	}
-	var subscriptions []*client.Subscription
-	options := c.options
-	options.Setup = func(session *client.Client) error {
-		for _, topic := range c.sub.Topics {
-			s, err := session.Subscribe(topic, how)
-			if err != nil {
-				return err
-			}
-			subscriptions = append(subscriptions, s)
-		}
-		return nil
-	}
-	session, err := client.Connect(options)
+	session, err := client.Connect(c.options)
 	if err != nil {
 		return nil, err
 	}
-	err = session.Ready(ctx)
-	for _, s := range subscriptions {
-		if err == nil {
-			err = s.Ready(ctx)
-		}
-	}
-	if err != nil {
+	if err := subscribeAll(ctx, session, c.sub.Topics, how); err != nil {
 		return nil, errors.Join(err, session.State().Err, session.Close())
 	}
 	return session, nil
+}
+
+// subscribeAll asks for every topic before it waits, so that all go in the first flight.
+func subscribeAll(ctx context.Context, session *client.Client, topics []string, how client.SubscribeOptions) error {
+	waits := []func(context.Context) error{session.Ready}
+	for _, topic := range topics {
+		subscription, err := session.Subscribe(topic, how)
+		if err != nil {
+			return err
+		}
+		waits = append(waits, subscription.Ready)
+	}
+	for _, wait := range waits {
+		if err := wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type memoryCache struct{ saved atomic.Value }

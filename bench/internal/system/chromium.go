@@ -128,6 +128,7 @@ func launchChromium(ctx context.Context, site *Site, url string) (*rig.Process, 
 	cmd := exec.CommandContext(ctx, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-breakpad",
 		"--remote-debugging-port=0", "--user-data-dir="+dir, url)
-	cmd.Env = append(cmd.Environ(), "HOME="+dir, "TMPDIR="+dir)
+	// It puts a socket in TMPDIR, whose path must be short.
+	cmd.Env = append(cmd.Environ(), "HOME="+dir, "TMPDIR="+filepath.Dir(site.Dir))
 	return rig.Start(cmd, nil, filepath.Join(dir, "log"))
 }

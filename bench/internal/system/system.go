@@ -47,7 +47,7 @@ var All = map[string]System{
 	BuzzChromium:  chromium{},
 	CentrifugoWS:  centrifugo{},
 	CentrifugoWT:  engine{},
-	EngineBatched: engine{writeDelay: 20 * time.Millisecond},
+	EngineBatched: engine{writeDelay: 3 * time.Millisecond},
 	NATS:          nats{},
 	Bare:          bare{},
 }

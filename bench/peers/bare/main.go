@@ -20,7 +20,7 @@ import (
 // writes is followed by a pause that grows with the connections that it woke.
 const (
 	pausePerWake = 100 * time.Microsecond
-	maxPause     = 20 * time.Millisecond
+	maxPause     = 10 * time.Millisecond
 )
 
 type subscriber struct {

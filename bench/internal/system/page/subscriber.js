@@ -19,7 +19,7 @@ async function dial({ credentials, topics, resume }) {
   report("dial");
   const client = connect({ credentials, transport: "webtransport" });
   let connected = false;
-  client.onStatus((status) => {
+  client.onState((status) => {
     if (connected && status.error) report("drop", status.error.message);
     connected = status.state === "connected";
   });
