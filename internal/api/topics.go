@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/buzz/buzz/codec"
+	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
 )
 
@@ -37,11 +39,6 @@ type topicInput struct {
 	Topic string `path:"topic" doc:"The topic, percent-encoded."`
 }
 
-type rawAnswer struct {
-	ContentType string `header:"Content-Type" hidden:"true"`
-	Body        []byte
-}
-
 func (a *API) registerTopics(to huma.API) {
 	register(to, huma.Operation{
 		OperationID: "topic", Method: http.MethodGet, Path: "/v1/topics/{topic}",
@@ -50,8 +47,7 @@ func (a *API) registerTopics(to huma.API) {
 	}, a.topic)
 }
 
-// topic splices its answer together, because a JSON encoder would reformat the payloads.
-func (a *API) topic(ctx context.Context, in *topicInput) (*rawAnswer, error) {
+func (a *API) topic(ctx context.Context, in *topicInput) (*huma.StreamResponse, error) {
 	if err := a.cfg.Limits.CheckTopic(in.Topic); err != nil {
 		return nil, err
 	}
@@ -59,6 +55,17 @@ func (a *API) topic(ctx context.Context, in *topicInput) (*rawAnswer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return &huma.StreamResponse{Body: func(ctx huma.Context) {
+		ctx.SetHeader("Content-Type", jsonType[0])
+		if writeState(ctx.BodyWriter(), snapshot) != nil {
+			panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+		}
+	}}, nil
+}
+
+// writeState writes a TopicState a value at a time, because it can be large
+// and a JSON encoder would reformat its payloads.
+func writeState(w io.Writer, snapshot topic.Snapshot) (err error) {
 	b := fmt.Appendf(nil, `{"cursor":"%s","incomplete":%t,"state":[`, snapshot.Cursor, snapshot.Incomplete)
 	var dec codec.Decoder
 	for i, m := range snapshot.Events {
@@ -66,10 +73,15 @@ func (a *API) topic(ctx context.Context, in *topicInput) (*rawAnswer, error) {
 			b = append(b, ',')
 		}
 		if b, err = appendValue(b, m, &dec); err != nil {
-			return nil, fmt.Errorf("a stored event: %s", err.Error()) // not the caller's fault, whatever its code
+			return err
 		}
+		if _, err = w.Write(b); err != nil {
+			return err
+		}
+		b = b[:0]
 	}
-	return &rawAnswer{jsonType[0], append(b, "]}\n"...)}, nil
+	_, err = w.Write(append(b, "]}\n"...))
+	return err
 }
 
 func appendValue(b []byte, m *proto.Message, dec *codec.Decoder) ([]byte, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 
@@ -63,7 +64,17 @@ func newParser(ctx context.Context, into *commands, stdio Stdio) *kong.Kong {
 		kong.Writers(stdio.Out, stdio.Err),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(stdio),
+		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
 	)
+}
+
+// exactString keeps an argument's bytes, where kong would replace those that are not UTF-8.
+func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(token.String())
+	}
+	return err
 }
 
 type versionCmd struct{}

@@ -51,8 +51,12 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 		Transport: c.Transport,
 		OnState:   out.state,
 		OnMessage: out.event,
-		OnGap:     out.gap,
-		Setup:     func(conn *client.Client) error { return subs.start(conn, c.State) },
+		OnGap: func(g client.Gap) {
+			if c.User != "" { // nothing is ever sent to a made-up user
+				out.gap(g)
+			}
+		},
+		Setup: func(conn *client.Client) error { return subs.start(conn, c.State) },
 	})
 	if err != nil {
 		return err

@@ -71,8 +71,6 @@ func (c *Config) check() error {
 		require(err == nil, "--%s is %q, not HOST:PORT", listener[0], listener[1])
 	}
 	for _, pattern := range c.PublicSubscribe {
-		err := c.Limits.CheckPattern(pattern)
-		require(err == nil, "--public-subscribe: %w", err)
 		require(!proto.Reserved(pattern), "--public-subscribe: topics that start with $ can't be public")
 	}
 	q := c.Queue

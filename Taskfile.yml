@@ -1,0 +1,125 @@
+# With only Go and Node installed, run a task with
+#   go run github.com/go-task/task/v3/cmd/task@v3.54.0 test
+version: "3"
+
+set: [pipefail]
+
+vars:
+  TOOLS: "{{.ROOT_DIR}}/.tools"
+  LINT_VERSION: v2.15.0
+  LINT: "{{.TOOLS}}/golangci-lint-{{.LINT_VERSION}}"
+  FUZZ_TIME: '{{.FUZZ_TIME | default "5s"}}'
+
+tasks:
+  default:
+    silent: true
+    cmd: "{{.TASK_EXE}} --list"
+
+  build:
+    desc: Build ./buzz
+    env: { CGO_ENABLED: 0 }
+    cmd: go build -trimpath -o buzz{{exeExt}} ./cmd/buzz
+
+  bench:
+    desc: Compare buzz with its peers; flags go after --
+    dir: bench
+    cmd: go run . {{.CLI_ARGS}}
+
+  test:
+    desc: Install what the tests need, then run every check
+    cmds:
+      - task: lint
+      - task: test:bundle
+      - task: test:go
+      - task: test:fuzz
+      - task: test:web
+
+  lint:
+    desc: Run go vet, golangci-lint, Biome and tsc
+    deps: [install:lint, install:npm]
+    cmds:
+      - for: [., bench]
+        cmd: cd {{.ITEM}} && go vet ./... && "{{.LINT}}/golangci-lint" run --config "{{.ROOT_DIR}}/.golangci.yml"
+      - npm --prefix web run lint
+      - npm --prefix web run typecheck
+
+  test:bundle:
+    desc: Check that the committed browser bundle is what its sources build
+    deps: [install:npm]
+    dir: web
+    silent: true
+    cmd: |
+      before=$(cksum dist/*)
+      npm run build
+      if [ "$before" != "$(cksum dist/*)" ]; then
+        echo "web/dist was stale. It has been rebuilt: commit it." >&2
+        exit 1
+      fi
+
+  test:go:
+    desc: Run the Go tests with the race detector; a skipped test fails
+    deps: [install:browsers, install:npm]
+    silent: true
+    cmds:
+      - for: [., bench]
+        cmd: |
+          mkdir -p "{{.TOOLS}}"
+          log="{{.TOOLS}}/go-test.log"
+          echo "go test -race in {{.ITEM}}"
+          if ! go -C {{.ITEM}} test -race -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
+            grep -Ev '^ *(=== (RUN|PAUSE|CONT)|--- PASS)' "$log"
+            exit 1
+          fi
+          grep '^ok' "$log"
+          if grep -E '^ *--- SKIP' "$log"; then
+            echo "A skipped test is a failure." >&2
+            exit 1
+          fi
+
+  test:fuzz:
+    desc: Run each fuzzer for FUZZ_TIME
+    silent: true
+    cmd: |
+      grep -rHo --include='*_test.go' --exclude-dir=node_modules '^func Fuzz[A-Za-z0-9_]*' . | while IFS=: read -r file func; do
+        echo "${func#func } in ${file%/*}"
+        go -C "${file%/*}" test -run '^$' -fuzz "^${func#func }\$" -fuzztime {{.FUZZ_TIME}} -fuzzminimizetime 1s || exit 1
+      done
+
+  test:web:
+    desc: Run the TypeScript tests; a skipped test fails
+    deps: [install:npm]
+    silent: true
+    cmd: |
+      mkdir -p "{{.TOOLS}}"
+      npm --prefix web test | tee "{{.TOOLS}}/web-test.log"
+      if grep -E '(skipped|todo) [1-9][0-9]*$' "{{.TOOLS}}/web-test.log"; then
+        echo "A skipped test is a failure." >&2
+        exit 1
+      fi
+
+  install:lint:
+    run: once
+    status: ['test -x "{{.LINT}}/golangci-lint"']
+    cmd: GOBIN="{{.LINT}}" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@{{.LINT_VERSION}}
+
+  install:npm:
+    run: once
+    dir: web
+    status: [test node_modules/.package-lock.json -nt package-lock.json]
+    cmd: npm ci --no-audit --no-fund
+
+  install:browsers:
+    run: once
+    silent: true
+    status:
+      - command -v chromium
+      - command -v firefox-esr
+    preconditions:
+      - sh: grep -qx ID=debian /etc/os-release
+        msg: The tests need chromium and firefox-esr on PATH. This task can install them only on Debian.
+    cmd: |
+      as_root=
+      if [ "$(id -u)" != 0 ]; then as_root=sudo; fi
+      echo "Installing chromium and firefox-esr"
+      $as_root apt-get update -qq
+      $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium firefox-esr

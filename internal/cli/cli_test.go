@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/buzz/buzz/client"
+)
+
+func parseWithFile(t *testing.T, file string, args ...string) (*commands, error) {
+	path := filepath.Join(t.TempDir(), "buzz.toml")
+	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := new(commands)
+	_, err := newParser(t.Context(), c, Stdio{Out: io.Discard, Err: io.Discard}).Parse(append(args, "--config", path))
+	return c, err
+}
+
+func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
+	t.Setenv("BUZZ_NODE", "variable")
+	t.Setenv("BUZZ_MAX_KEYS", "2")
+	const file = `node = "file"
+max-keys = 1
+heartbeat = "3s"
+plain_tcp = true
+coalesce-at = 0.25
+memory = "1GiB"
+allow-origin = ["https://a.test", "https://b.test"]
+api = "http://for.another.command"
+`
+	for _, text := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n")} {
+		c, err := parseWithFile(t, text, "serve", "--node", "flag")
+		if s := c.Serve; err != nil || s.Node != "flag" || s.Topics.MaxKeys != 2 || s.Heartbeat != 3*time.Second || !s.PlainTCP ||
+			s.Queue.CoalesceAt != 0.25 || s.Memory != 1<<30 || len(s.AllowOrigin) != 2 || s.Listen != "127.0.0.1:4433" {
+			t.Errorf("%v: %+v", err, s)
+		}
+	}
+}
+
+func TestBadConfigFilesNameTheKey(t *testing.T) {
+	for file, want := range map[string]string{
+		`lisen = "x"`:                  `unknown key "lisen"`,
+		"[serve]\nnode = \"x\"":        `unknown key "serve"`,
+		"[node]\nname = \"x\"":         `"node" takes a value`,
+		`node = ["a", "b"]`:            `"node" takes one value`,
+		"max-keys = 1\nmax_keys = 2":   `"max-keys" appears twice`,
+		`heartbeat = 25`:               "--heartbeat",
+		`max-keys = 1.5`:               "--max-keys",
+		`memory = "lots"`:              "--memory",
+		"node = \"a\"\nlisten = :4433": "line 2",
+	} {
+		if _, err := parseWithFile(t, file, "serve"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", file, err, want)
+		}
+	}
+}
+
+func TestEveryFlagHasItsVariableAndIsDocumented(t *testing.T) {
+	var docs []byte
+	for _, page := range []string{"cli", "configuration"} {
+		text, err := os.ReadFile("../../docs/" + page + ".md")
+		if err != nil {
+			t.Fatal(err)
+		}
+		docs = append(docs, text...)
+	}
+	for _, command := range newParser(t.Context(), new(commands), Stdio{}).Model.Children {
+		for _, flag := range command.Flags {
+			if want := "BUZZ_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); !slices.Equal(flag.Envs, []string{want}) {
+				t.Errorf("--%s has the variables %v", flag.Name, flag.Envs)
+			}
+			if !bytes.Contains(docs, []byte("`--"+flag.Name+"`")) {
+				t.Errorf("--%s is in neither docs/cli.md nor docs/configuration.md", flag.Name)
+			}
+		}
+	}
+}
+
+func TestResumedEventsWaitForConnected(t *testing.T) {
+	var out bytes.Buffer
+	p := &printer{stdio: Stdio{Out: &out, Err: io.Discard}, json: true}
+	subs := newSubscriptions([]string{"a.*", "a.b"}, p)
+	subs.confirm(1)
+	subs.confirm(0)
+	p.state(client.State{Status: client.Connected})
+	p.state(client.State{Status: client.Disconnected, Err: errors.New("lost")})
+	p.state(client.State{Status: client.Disconnected, Err: errors.New("still lost")})
+	subs.confirm(0)
+	p.event(client.Event{Topic: "a.b", Key: "k", Deleted: true})
+	p.state(client.State{Status: client.Connected})
+	const want = `{"type":"connected"}
+{"type":"subscribed","topic":"a.*"}
+{"type":"subscribed","topic":"a.b"}
+{"type":"disconnected","reason":"network","message":"lost"}
+{"type":"connected"}
+{"type":"subscribed","topic":"a.*"}
+{"type":"event","topic":"a.b","priority":"normal","key":"k","time":"1970-01-01T00:00:00Z","deleted":true}
+`
+	if out.String() != want {
+		t.Errorf("got\n%s", &out)
+	}
+}
