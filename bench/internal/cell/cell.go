@@ -115,8 +115,8 @@ func (c *Cell) Measure(ctx context.Context, stage load.Stage, label string, traf
 // Qualify marks the result if the cores' usage casts doubt on it.
 func (c *Cell) Qualify(u load.Usage) {
 	c.LowerBound = c.LowerBound || u.Saturated()
-	if u.Disturbed() {
-		c.Note("other work ran on the server's core")
+	if u.OtherShare() > 0.15 {
+		c.Note("other work ran on the cores")
 	}
 }
 

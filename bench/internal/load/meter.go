@@ -13,7 +13,7 @@ type Usage struct {
 	Elapsed time.Duration
 	// Server and Load are the two processes' CPU time.
 	Server, Load time.Duration
-	// Idle is the time for which the server's core had nothing to run.
+	// Idle is the time for which their two cores had nothing to run, summed.
 	Idle time.Duration
 }
 
@@ -26,8 +26,8 @@ func (u Usage) LoadShare() float64 { return float64(u.Load) / float64(u.Elapsed)
 // Saturated reports whether the load may have held the result back.
 func (u Usage) Saturated() bool { return u.LoadShare() >= 0.9 }
 
-// Disturbed reports whether something else took a good part of the server's core.
-func (u Usage) Disturbed() bool { return u.Elapsed-u.Idle-u.Server > u.Elapsed*15/100 }
+// OtherShare is how many cores' worth anything else used.
+func (u Usage) OtherShare() float64 { return 2 - float64(u.Idle+u.Server+u.Load)/float64(u.Elapsed) }
 
 // Meter starts measuring. The function that it returns gives the usage so far.
 func Meter(server *system.Server) func() (Usage, error) {
@@ -42,6 +42,6 @@ func Meter(server *system.Server) func() (Usage, error) {
 func usage(server *system.Server) (Usage, error) {
 	serverCPU, serverErr := server.CPU()
 	loadCPU, loadErr := rig.Self().CPU()
-	idle, idleErr := rig.Idle(server.Core)
+	idle, idleErr := rig.Idle(server.PID, rig.Self())
 	return Usage{rig.Now(), serverCPU, loadCPU, idle}, errors.Join(serverErr, loadErr, idleErr)
 }

@@ -33,8 +33,8 @@ type Outcome struct {
 func (o Outcome) MicrosPerDelivery() float64 { return o.Server.Seconds() * 1e6 / float64(o.Delivered) }
 
 func (o Outcome) String() string {
-	text := fmt.Sprintf("p50 %.2f ms, p99 %.2f ms, %.2f µs a delivery, server %.0f%%, load %.0f%%",
-		o.Latency.Millis(0.5), o.Latency.Millis(0.99), o.MicrosPerDelivery(), 100*o.ServerShare(), 100*o.LoadShare())
+	text := fmt.Sprintf("p50 %.2f ms, p99 %.2f ms, %.2f µs a delivery, server %.0f%%, load %.0f%%, other %.0f%%",
+		o.Latency.Millis(0.5), o.Latency.Millis(0.99), o.MicrosPerDelivery(), 100*o.ServerShare(), 100*o.LoadShare(), 100*o.OtherShare())
 	if o.Fault != nil {
 		text += ": " + o.Fault.Error()
 	}

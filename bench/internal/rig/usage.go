@@ -41,14 +41,21 @@ func (p PID) Resident() (now, peak float64, err error) {
 	return float64(rss[0] << 10), float64(hwm[0] << 10), nil
 }
 
-// Idle is how long a core has had nothing to run, to the nearest 10 ms.
-func Idle(core int) (time.Duration, error) {
-	ticks, err := fields("/proc/stat", fmt.Sprintf("cpu%d ", core), 5)
-	if err != nil {
-		return 0, err
+// Idle sums how long the cores of some pinned processes have had nothing to run, to the nearest 10 ms.
+func Idle(pinned ...PID) (total time.Duration, err error) {
+	for _, p := range pinned {
+		core, err := fields(fmt.Sprintf("/proc/%d/status", p), "Cpus_allowed_list:", 1)
+		if err != nil {
+			return 0, err
+		}
+		ticks, err := fields("/proc/stat", fmt.Sprintf("cpu%d ", core[0]), 5)
+		if err != nil {
+			return 0, err
+		}
+		const idle, iowait = 3, 4
+		total += time.Duration(ticks[idle]+ticks[iowait]) * 10 * time.Millisecond
 	}
-	const idle, iowait = 3, 4
-	return time.Duration(ticks[idle]+ticks[iowait]) * 10 * time.Millisecond, nil
+	return total, nil
 }
 
 // fields reads the n integers that follow label in a file.

@@ -38,9 +38,13 @@ type bare struct{ ownPeer }
 func (bare) Program() Program { return Program{Name: "bare", Package: "./peers/bare"} }
 
 func (bare) Subscriber(_ context.Context, site *Site, sub Subscriber) (Dial, error) {
+	socket, err := clientSocket()
+	if err != nil {
+		return nil, err
+	}
 	config := site.clientTLS(wire.BareALPN)
 	return func(ctx context.Context) (io.Closer, error) {
-		conn, err := quic.DialAddr(ctx, site.addr(), config, &quic.Config{MaxIdleTimeout: wire.IdleTimeout})
+		conn, err := socket.Dial(ctx, site.udpAddr(), config, &quic.Config{MaxIdleTimeout: wire.IdleTimeout})
 		if err != nil {
 			return nil, err
 		}

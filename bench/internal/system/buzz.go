@@ -44,10 +44,15 @@ func (b buzz) Subscriber(ctx context.Context, site *Site, sub Subscriber) (Dial,
 	if err != nil {
 		return nil, err
 	}
+	socket, err := clientSocket()
+	if err != nil {
+		return nil, err
+	}
 	c := &buzzClient{sub: sub}
 	c.options = client.Options{
 		Credentials: client.Fixed(credentials),
 		Transport:   b.transport,
+		SharedUDP:   socket,
 		OnState:     c.onState,
 		OnMessage:   c.onEvent,
 		OnGap:       c.onGap,

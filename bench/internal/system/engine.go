@@ -2,6 +2,7 @@ package system
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -29,9 +30,16 @@ func (e engine) Launch(site *Site) (Launch, error) {
 }
 
 func (engine) Subscriber(_ context.Context, site *Site, sub Subscriber) (Dial, error) {
+	socket, err := clientSocket()
+	if err != nil {
+		return nil, err
+	}
 	transport := &webtransport.Transport{
 		TLSClientConfig: site.clientTLS(http3.NextProtoH3),
 		QUICConfig:      &quic.Config{EnableDatagrams: true, EnableStreamResetPartialDelivery: true, MaxIdleTimeout: wire.IdleTimeout},
+		DialAddr: func(ctx context.Context, _ string, identity *tls.Config, config *quic.Config) (*quic.Conn, error) {
+			return socket.DialEarly(ctx, site.udpAddr(), identity, config)
+		},
 	}
 	return centrifugeSubscriber(site, sub, func(ctx context.Context) (io.ReadWriteCloser, error) {
 		_, session, err := transport.Dial(ctx, "https://"+site.addr(), nil) //nolint:bodyclose // The body is the session.

@@ -17,7 +17,6 @@ type Server struct {
 	*rig.Process
 	System System
 	Site   *Site
-	Core   int
 }
 
 // Start runs a server on one core, in ns if that is set, and waits until it serves.
@@ -35,7 +34,7 @@ func Start(ctx context.Context, sys System, site Site, core int, ns *rig.Namespa
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{process, sys, &site, core}
+	s := &Server{process, sys, &site}
 	rig.Await(ctx, 20*time.Second, func() bool {
 		_, err = s.Get(ctx, launch.Ready)
 		return err == nil || s.Err() != nil
