@@ -1,13 +1,11 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"time"
 	"unicode/utf8"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/buzz/buzz/proto"
@@ -56,11 +54,10 @@ func (d *Decoder) Decode(body []byte) (proto.Frame, error) {
 	}
 	f := d.blank(t)
 	f.Visit(r)
-	if r.left == 0 && r.in.Len() > 0 {
+	if r.left == 0 && len(r.rest) > 0 {
 		r.fail("bytes follow its last field")
 	}
-	r.body = nil
-	r.in.Reset(nil)
+	r.rest = nil
 	if r.problem != "" {
 		return nil, proto.Errorf(proto.CodeProtocol, "malformed frame of type %d: %s", t, r.problem)
 	}
@@ -84,23 +81,17 @@ func (d *Decoder) blank(t proto.Type) proto.Frame {
 	return f
 }
 
-// reader is the decoding side of proto.Fields. The library believes any length
-// and converts between types freely, so each value's code and size are checked
-// here first.
+// reader is the decoding side of proto.Fields. It takes values straight from the
+// slice. The library's decoder believes any length and converts between types
+// freely, and with the checks that this needs it takes twice as long.
 type reader struct {
-	pack    *msgpack.Decoder
-	in      bytes.Reader
-	body    []byte
+	rest    []byte
 	left    int // fields not yet read
 	problem string
 }
 
 func (r *reader) start(body []byte) proto.Type {
-	if r.pack == nil {
-		r.pack = msgpack.NewDecoder(&r.in)
-	}
-	r.in.Reset(body)
-	r.body, r.problem = body, ""
+	r.rest, r.problem = body, ""
 	if r.left = r.arrayLen(); r.left == 0 {
 		r.fail("it has no type")
 	}
@@ -113,7 +104,7 @@ func (r *reader) fail(problem string) {
 	if r.problem == "" {
 		r.problem = problem
 	}
-	r.left = 0
+	r.rest, r.left = nil, 0
 }
 
 // next reports whether the frame has another field.
@@ -125,54 +116,73 @@ func (r *reader) next() bool {
 	return true
 }
 
-// code is the next value's first byte, or one that no check accepts.
-func (r *reader) code() byte {
-	if r.in.Len() == 0 {
-		r.fail("it is truncated")
-		return msgpcode.Nil
-	}
-	return r.body[len(r.body)-r.in.Len()]
-}
-
-func (r *reader) arrayLen() int {
-	if c := r.code(); !msgpcode.IsFixedArray(c) && c != msgpcode.Array16 {
-		r.fail("expected an array")
-		return 0
-	}
-	n, err := r.pack.DecodeArrayLen()
-	if err != nil || n > r.in.Len() {
-		r.fail("it is truncated")
-		return 0
-	}
-	return n
-}
-
-func (r *reader) uint(limit uint64) uint64 {
-	if c := r.code(); c > msgpcode.PosFixedNumHigh && (c < msgpcode.Uint8 || c > msgpcode.Uint64) {
-		r.fail("expected an unsigned integer")
-		return 0
-	}
-	v, err := r.pack.DecodeUint64()
-	if err != nil {
-		r.fail("it is truncated")
-	} else if v > limit {
-		r.fail("an integer is out of range")
-	}
-	return v
-}
-
-func (r *reader) blob() []byte {
-	n, err := r.pack.DecodeBytesLen()
-	if err != nil || n < 0 || n > r.in.Len() {
+// take returns the next n bytes, or nil if there are none or too few.
+func (r *reader) take(n uint64) []byte {
+	if n > uint64(len(r.rest)) {
 		r.fail("it is truncated")
 		return nil
 	}
 	if n == 0 {
 		return nil
 	}
-	rest := r.body[len(r.body)-r.in.Len():]
-	r.in.Reset(rest[n:])
-	return rest[:n:n]
+	taken := r.rest[:n:n]
+	r.rest = r.rest[n:]
+	return taken
+}
+
+// number reads a big-endian number of 2^power bytes.
+func (r *reader) number(power byte) (v uint64) {
+	digits := r.take(1 << power)
+	if len(digits) == 8 {
+		return binary.BigEndian.Uint64(digits)
+	}
+	for _, digit := range digits {
+		v = v<<8 | uint64(digit)
+	}
+	return v
+}
+
+// code reads a value's first byte.
+func (r *reader) code() byte {
+	if len(r.rest) == 0 {
+		r.fail("it is truncated")
+		return msgpcode.Nil
+	}
+	c := r.rest[0]
+	r.rest = r.rest[1:]
+	return c
+}
+
+func (r *reader) arrayLen() int {
+	var n uint64
+	switch c := r.code(); {
+	case msgpcode.IsFixedArray(c):
+		n = uint64(c & msgpcode.FixedArrayMask)
+	case c == msgpcode.Array16:
+		n = r.number(1)
+	default:
+		r.fail("expected an array")
+	}
+	if n > uint64(len(r.rest)) {
+		r.fail("it is truncated")
+		return 0
+	}
+	return int(n)
+}
+
+func (r *reader) uint(limit uint64) (v uint64) {
+	switch c := r.code(); {
+	case c <= msgpcode.PosFixedNumHigh:
+		v = uint64(c)
+	case c >= msgpcode.Uint8 && c <= msgpcode.Uint64:
+		v = r.number(c - msgpcode.Uint8)
+	default:
+		r.fail("expected an unsigned integer")
+	}
+	if v > limit {
+		r.fail("an integer is out of range")
+	}
+	return v
 }
 
 func (r *reader) Uint(v *uint64) {
@@ -197,22 +207,25 @@ func (r *reader) Bool(v *bool) {
 	if !r.next() {
 		return
 	}
-	if c := r.code(); c != msgpcode.True && c != msgpcode.False {
+	c := r.code()
+	if *v = c == msgpcode.True; !*v && c != msgpcode.False {
 		r.fail("expected a boolean")
-		return
 	}
-	*v, _ = r.pack.DecodeBool()
 }
 
 func (r *reader) String(v *string) {
 	if !r.next() {
 		return
 	}
-	if !msgpcode.IsString(r.code()) {
+	switch c := r.code(); {
+	case msgpcode.IsFixedString(c):
+		*v = string(r.take(uint64(c & msgpcode.FixedStrMask)))
+	case msgpcode.IsString(c):
+		*v = string(r.take(r.number(c - msgpcode.Str8)))
+	default:
 		r.fail("expected a string")
-		return
 	}
-	if *v = string(r.blob()); !utf8.ValidString(*v) {
+	if !utf8.ValidString(*v) {
 		r.fail("a string is not UTF-8")
 	}
 }
@@ -221,11 +234,11 @@ func (r *reader) Bytes(v *[]byte) {
 	if !r.next() {
 		return
 	}
-	if !msgpcode.IsBin(r.code()) {
+	if c := r.code(); msgpcode.IsBin(c) {
+		*v = r.take(r.number(c - msgpcode.Bin8))
+	} else {
 		r.fail("expected binary data")
-		return
 	}
-	*v = r.blob()
 }
 
 func (r *reader) Cursor(v *proto.Cursor) {
