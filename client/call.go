@@ -108,7 +108,7 @@ func (c *Client) do(ctx context.Context, op *call) (proto.Frame, error) {
 			if firstLost.IsZero() {
 				firstLost = sent
 			}
-		} else if refusal, ok := answer.(*proto.Refusal); ok && refusal.Error.Code == proto.CodeTokenStale {
+		} else if refusal, ok := answer.(*proto.Refusal); ok && refusal.Error.Code.Advice() == proto.Refresh {
 			s.markStale()
 		} else {
 			return answer, err

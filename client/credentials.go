@@ -28,6 +28,7 @@ type auth struct {
 	// refusal is why the server last turned a token away, and refused is that token.
 	refusal *proto.Error
 	refused string
+	tried   string // the last session's token
 	// given is from SetToken. It stands until the callback changes its answer.
 	given    string
 	answered *string
@@ -36,6 +37,9 @@ type auth struct {
 func (a *auth) usable() bool {
 	return len(a.creds.Endpoints) > 0 && (a.refusal == nil || a.refused != a.creds.Token)
 }
+
+// cached reports whether the credentials are from an earlier run.
+func (a *auth) cached() bool { return a.answered == nil }
 
 func (a *auth) accept(creds proto.Credentials) {
 	answer := creds.Token
@@ -186,7 +190,7 @@ func (s *session) renewOnce() error {
 		s.rebind(b)
 	}
 	s.forbidden = s.forbidden[waiting:]
-	if errors.Is(err, errSameToken) && !s.stale {
+	if errors.Is(err, errSameToken) {
 		if left := time.Until(s.expires); left > 2*time.Second {
 			s.renewAfter(left / 2)
 		}
@@ -197,7 +201,7 @@ func (s *session) renewOnce() error {
 
 // offer sends a token and waits for the server's verdict.
 func (s *session) offer(token string) error {
-	if token == s.token {
+	if token == s.token && !s.stale { // a refusal may have crossed this token's acceptance
 		return errSameToken
 	}
 	if user, known := subject(token); known && user != s.user {

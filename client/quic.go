@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -93,18 +92,18 @@ func resolve(ctx context.Context, target *url.URL) (*net.UDPAddr, error) {
 	if err != nil || target.Scheme != "https" {
 		return nil, errors.New("the URL is not https://HOST:PORT")
 	}
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", target.Hostname())
+	ips, err := net.DefaultResolver.LookupIPAddr(ctx, target.Hostname())
 	if err != nil {
 		return nil, err
 	}
 	// IPv4 if there is one, as net.ResolveUDPAddr chooses.
-	ip := ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() }))]
-	return net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip.Unmap(), uint16(port))), nil
+	ip := ips[max(0, slices.IndexFunc(ips, func(a net.IPAddr) bool { return a.IP.To4() != nil }))]
+	return &net.UDPAddr{IP: ip.IP, Zone: ip.Zone, Port: int(port)}, nil
 }
 
 func (l *quicLink) newSocket(listen func() (net.PacketConn, error)) (*quic.Transport, error) {
 	if listen == nil {
-		listen = func() (net.PacketConn, error) { return net.ListenUDP("udp", nil) }
+		listen = func() (net.PacketConn, error) { return ListenUDP(nil) }
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -49,8 +49,10 @@ func (s *session) readFrames(p proto.Priority, src io.Reader, idle []byte) error
 		switch {
 		case err != nil:
 			return err
-		case readErr == io.EOF && len(rest) == 0: //nolint:errorlint // a wrapped EOF is a cut connection
+		case readErr == io.EOF && len(rest) == 0:
 			return nil
+		case readErr == io.EOF:
+			return proto.Errorf(proto.CodeProtocol, "a stream or message ended inside a frame")
 		case readErr != nil:
 			return readErr
 		case len(buf) < cap(buf) && len(rest) <= idleBuffer/4:

@@ -68,7 +68,7 @@ func (c *Client) run() {
 		} else {
 			s := c.newSession(ctx, end)
 			s.run()
-			connected = s.connected
+			connected, c.auth.tried = s.connected, s.token
 		}
 		c.plan(context.Cause(ctx), connected)
 	}
@@ -109,7 +109,7 @@ func (c *Client) plan(err error, connected time.Time) {
 		c.setState(State{Status: Stopped, Err: err})
 		return
 	case byServer && closed.advice == proto.Refresh:
-		c.auth.refusal, c.auth.refused = closed.cause, c.session.token
+		c.auth.refusal, c.auth.refused = closed.cause, c.auth.tried
 	case byServer || connected.IsZero():
 		r.endpoint++
 	}
@@ -120,7 +120,7 @@ func (c *Client) plan(err error, connected time.Time) {
 	r.failures++
 	if errors.Is(err, errNetworkChanged) {
 		r.hurry()
-	} else if errors.Is(err, errPin) || r.failures%refetchEvery == 0 {
+	} else if errors.Is(err, errPin) || r.failures%refetchEvery == 0 || connected.IsZero() && c.auth.cached() {
 		c.auth.doubted = true
 	}
 	c.setState(State{Status: Disconnected, Err: err})

@@ -14,6 +14,9 @@ import (
 // refuse a shorter one without closing the session.
 const longPattern = 2048
 
+// passing are the refusals after which a subscription is tried again.
+var passing = []proto.Code{proto.CodeRateLimited, proto.CodeOverloaded, proto.CodeUnavailable, proto.CodeInternal, proto.CodeShutdown}
+
 // Subscription is one call to Subscribe. It lasts across connections.
 type Subscription struct {
 	c       *Client
@@ -212,13 +215,13 @@ func (s *session) unsubscribed(f *proto.Unsubscribed) {
 	switch code := f.Error.Code; {
 	case sub == s.c.user:
 		s.end(&closeError{cause: &f.Error, advice: code.Advice()})
-	case code == proto.CodeTokenStale:
+	case code.Advice() == proto.Refresh:
 		s.paused = append(s.paused, b)
 		s.markStale()
 	case code == proto.CodeForbidden && !b.confirmed && !sub.refetched:
 		s.forbidden = append(s.forbidden, b)
 		s.renew()
-	case code == proto.CodeRateLimited, code == proto.CodeOverloaded, code == proto.CodeUnavailable, code == proto.CodeInternal:
+	case slices.Contains(passing, code):
 		s.after(f.Error.RetryAfter+backoff(sub.refusals), func() { s.rebind(b) })
 		sub.refusals++
 	default:

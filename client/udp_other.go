@@ -1,0 +1,7 @@
+//go:build !linux
+
+package client
+
+import "net"
+
+func offload(socket *net.UDPConn) net.PacketConn { return socket }
