@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -46,6 +47,7 @@ type governor struct {
 	sampled time.Duration // the last sample, to tell a new one
 
 	rate     float64 // bytes a second, or 0 when not pacing
+	capacity float64 // what was delivered when the link was last full
 	tokens   float64
 	filledAt time.Duration
 	// When something was last held back; since when the delay has been high, or
@@ -76,7 +78,12 @@ func (g *governor) allow(now time.Duration, p path) int {
 	if g.rate == 0 {
 		return math.MaxInt
 	}
-	burst := max(1.5*packetBytes, g.rate*0.005)
+	// A turn that the node was late for is made up. Otherwise less would be
+	// delivered than the rate, which follows what is delivered, down and down.
+	burst := 1.5 * g.quantum()
+	if g.heldAt >= g.filledAt {
+		burst += g.rate * governStep.Seconds()
+	}
 	g.tokens, g.filledAt = min(g.tokens+g.rate*(now-g.filledAt).Seconds(), burst), now
 	if g.tokens < packetBytes {
 		g.heldAt = now
@@ -88,6 +95,9 @@ func (g *governor) allow(now time.Duration, p path) int {
 	return int(g.tokens)
 }
 
+// quantum is what a paced session sends at a time.
+func (g *governor) quantum() float64 { return max(packetBytes, g.rate*clearDelay.Seconds()/2) }
+
 // spend records a write on any lane.
 func (g *governor) spend(bytes int) {
 	if g.rate > 0 {
@@ -95,13 +105,15 @@ func (g *governor) spend(bytes int) {
 	}
 }
 
-// next is when allow will be positive again.
-func (g *governor) next(now time.Duration) time.Duration {
+// next is when to ask again. waiting says that events have been left behind.
+func (g *governor) next(now time.Duration, waiting bool) time.Duration {
 	if g.rate == 0 || g.tokens >= packetBytes {
 		return now
 	}
-	g.heldAt = now
-	return now + min(time.Duration((packetBytes-g.tokens)/g.rate*float64(time.Second))+1, governStep)
+	if waiting {
+		g.heldAt = now
+	}
+	return now + min(time.Duration((g.quantum()-g.tokens)/g.rate*float64(time.Second))+1, governStep)
 }
 
 // sentAt estimates the bytes that had been sent by a time in the last steps.
@@ -124,18 +136,20 @@ func (g *governor) step(now time.Duration, p path) {
 	// What was sent a round trip ago has been acknowledged, or lost.
 	acknowledged := g.sentAt(now - p.latestRTT)
 	g.steps[0].arrived = max(acknowledged-float64(p.lost), g.steps[1].arrived)
-	lowest := g.lowest
-	if g.lowest = 0; lowest == 0 {
-		return
-	}
+	// An old sample is good enough to go on pacing by, but not to start.
+	lowest := cmp.Or(g.lowest, p.latestRTT)
+	fresh := g.lowest != 0
+	g.lowest = 0
 	back := rateSteps
 	for g.steps[back].at == 0 {
 		back--
 	}
 	delivered := (g.steps[0].arrived - g.steps[back].arrived) / (now - g.steps[back].at).Seconds()
-	delay := lowest - p.minRTT
+	// On a very thin link, a full packet takes a while even with no queue.
+	sending := time.Duration(packetBytes / max(delivered, 2*minRate) * float64(time.Second))
+	delay := lowest - p.minRTT - max(sending-clearDelay, 0)
 	if g.rate == 0 {
-		if delay <= startDelay || now < g.pausedUntil || float64(p.sent)-acknowledged < minInFlight {
+		if !fresh || delay <= startDelay || now < g.pausedUntil || float64(p.sent)-acknowledged < minInFlight {
 			return
 		}
 		g.tokens, g.filledAt, g.heldAt, g.highSince, g.clearSince = 0, now, now, 0, 0
@@ -162,6 +176,13 @@ func (g *governor) steer(now, delay time.Duration, delivered float64) {
 		g.rate = 0
 	case delay >= clearDelay:
 		g.rate = max(delivered*max(1+float64(targetDelay-delay)/float64(drainTime), 0.5), minRate)
+		// A lesser delay may be jitter, which slowing down would never cure. If
+		// the link really has shrunk, the delay will grow and say so.
+		if delay > startDelay {
+			g.capacity = delivered
+		} else {
+			g.rate = max(g.rate, 0.9*g.capacity)
+		}
 	case now-g.heldAt > 2*governStep:
 		// With nothing waiting, a higher rate would be untested.
 	case clear > time.Second:

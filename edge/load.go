@@ -17,6 +17,8 @@ const (
 	// sessions sends to each less often, and more at a time.
 	wakeCost = 50 * time.Microsecond
 	maxTick  = 20 * time.Millisecond
+	// byteCost is the CPU that a byte takes to send. What it leaves is for wake-ups.
+	byteCost = 3 * time.Nanosecond
 	// From a lag of strainLag, keyed events are coalesced before fan-out.
 	strainLag = 50 * time.Millisecond
 	maxGather = 250 * time.Millisecond
@@ -37,7 +39,9 @@ type load struct {
 	behind atomic.Bool
 
 	strain queue.Strain
-	tick   time.Duration // the least time between two sends to a session
+	// tick is the time between two sends to a busy session. Their turns are
+	// spacing apart, the last one given out being at slot.
+	tick, spacing, slot time.Duration
 
 	// What sessions with a backlog hold, as of when each was last tended.
 	queuedBytes, queuedSessions int
@@ -46,13 +50,15 @@ type load struct {
 	until         time.Duration
 	longest       time.Duration // wait in this window
 	busy          int           // sessions sent to more than once in it
+	bytes         int           // sent in it
 	sends, lagged int           // sends, and those that left much behind
 }
 
 func (l *load) waited(d time.Duration) { l.longest = max(l.longest, d) }
 
 // sent records a send to s on the lower lanes.
-func (l *load) sent(s *session) {
+func (l *load) sent(s *session, bytes int) {
+	l.bytes += bytes
 	if s.sentWindow != l.window {
 		s.sentWindow, s.sentInWindow = l.window, 0
 	}
@@ -62,6 +68,13 @@ func (l *load) sent(s *session) {
 	if l.sends++; s.queue.Bytes() > s.srv.config.Queue.QueueBytes/8 {
 		l.lagged++
 	}
+}
+
+// nextTurn is when a session that has just been sent to may be again. Turns are
+// spread over the tick, so that sessions don't wait for each other in a burst.
+func (l *load) nextTurn(now time.Duration) time.Duration {
+	l.slot = min(max(l.slot+l.spacing, now+l.tick/2), now+l.tick)
+	return l.slot
 }
 
 // gather is how long events may gather before they are fanned out.
@@ -96,9 +109,11 @@ func (l *load) update(sh *shard) {
 	l.lag.Store(int64(lag))
 	l.behind.Store(l.longest > strainLag/5 && 2*l.lagged > l.sends || lag > config.Queue.QueueDelay/2)
 
-	if l.tick = min(time.Duration(l.busy)*wakeCost, maxTick); l.tick < time.Millisecond {
+	spare := max(1-float64(l.bytes)*float64(byteCost)/float64(loadWindow), 0.1)
+	if l.tick = min(time.Duration(float64(l.busy)*float64(wakeCost)/spare), maxTick); l.tick < time.Millisecond {
 		l.tick = 0
 	}
+	l.spacing = l.tick / time.Duration(max(l.busy, 1))
 	l.strain = queue.Strain{Pressure: float64(lag) / float64(config.Queue.QueueDelay)}
 	if lag >= strainLag {
 		l.strain.Pressure = max(l.strain.Pressure, config.Queue.CoalesceAt)
@@ -107,7 +122,7 @@ func (l *load) update(sh *shard) {
 		l.strain.Bytes = max(budget/l.queuedSessions, minQueueBytes)
 	}
 	l.window++
-	l.until, l.longest, l.busy, l.sends, l.lagged = now+loadWindow, 0, 0, 0, 0
+	l.until, l.longest, l.busy, l.bytes, l.sends, l.lagged = now+loadWindow, 0, 0, 0, 0, 0
 }
 
 // book records how much a session's queue holds.

@@ -189,16 +189,18 @@ func (s *session) sendLower() (bytes int) {
 			s.lowCredit, bytes = max(s.lowCredit-n, -maxChunk), bytes+n
 		}
 	}
-	if s.notBefore = s.governor.next(now); bytes > 0 {
-		sh.load.sent(s)
+	backlog := s.queue.Waiting(proto.Normal) || s.queue.Waiting(proto.Low)
+	if s.notBefore = s.governor.next(now, backlog); bytes > 0 {
+		sh.load.sent(s, bytes)
+		if !backlog || s.notBefore > now {
+			s.notBefore = max(s.notBefore, sh.load.nextTurn(now))
+		}
 		if s.unprobed += bytes; s.unprobed >= probeBytes {
 			s.probe()
 		}
 	}
-	backlog := s.queue.Waiting(proto.Normal) || s.queue.Waiting(proto.Low)
 	switch {
 	case !backlog:
-		s.notBefore = max(s.notBefore, now+sh.load.tick)
 	case bytes > 0 || s.notBefore > now:
 		s.announceWork(proto.Normal)
 	default:

@@ -10,6 +10,10 @@ const (
 	minWindow = 2 << 10
 	// windowSlack is how much more than a few round trips' worth may wait in a client.
 	windowSlack = 100 * time.Millisecond
+	// Each report wakes the connection. A client that has kept up for calmAfter
+	// gets a window that needs one no more often than reportEvery.
+	calmAfter   = time.Second
+	reportEvery = 250 * time.Millisecond
 )
 
 // window is a lane's credit. It is sized to what the client consumes in a few
@@ -23,6 +27,8 @@ type window struct {
 	// until it has consumed up to goal.
 	start      time.Duration
 	from, goal uint64
+
+	busyAt, reportedAt time.Duration
 }
 
 func (w *window) room() int { return w.size - int(w.sent-w.consumed) }
@@ -45,11 +51,19 @@ func (w *window) report(f *proto.Credit, now, rtt time.Duration) (resized bool) 
 		w.start = 0
 		// A small change is not worth a frame.
 		if resized = size > 1.2*float64(w.size) || size < 0.7*float64(w.size); resized {
+			if int(size) < w.size {
+				w.busyAt = now
+			}
 			w.size = int(size)
 		}
 	}
-	if f.Busy {
+	switch {
+	case f.Busy:
+		w.busyAt = now
 		w.measure(now)
+	case w.start == 0 && now-w.busyAt > calmAfter && now-w.reportedAt < reportEvery && w.size < proto.MaxWindow:
+		w.size, resized = min(2*w.size, proto.MaxWindow), true
 	}
+	w.reportedAt = now
 	return resized
 }
