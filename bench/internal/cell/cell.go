@@ -23,6 +23,7 @@ type Cell struct {
 	// Net is where servers run, once Shape has been called.
 	Net *rig.Namespace
 
+	began   time.Time
 	servers []*system.Server
 	fail    context.CancelCauseFunc
 }
@@ -41,7 +42,7 @@ func (c *Cell) finish(ctx context.Context, err error) error {
 // Logf shows progress, if that was asked for.
 func (c *Cell) Logf(format string, args ...any) {
 	if c.Verbose {
-		fmt.Fprintf(os.Stderr, "%6.1fs %s %s: %s\n", rig.Now().Seconds(), c.Scenario, c.System, fmt.Sprintf(format, args...))
+		fmt.Fprintf(os.Stderr, "%6.1fs %s %s: %s\n", time.Since(c.began).Seconds(), c.Scenario, c.System, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -120,18 +121,21 @@ func (c *Cell) Qualify(u load.Usage) {
 	}
 }
 
-// Assist runs the scenario again in a second process, with Role and Site set.
-// It gets only the time that this process leaves on the load's core.
-func (c *Cell) Assist(ctx context.Context, role string, site *system.Site) (*report.Result, error) {
+// Assist runs the scenario again in a second process on the load's core, with Part set.
+func (c *Cell) Assist(ctx context.Context, part Part) (*report.Result, error) {
 	job := c.Job
-	job.Role, job.Site = role, site
-	cmd, err := job.command(ctx, "chrt", "--idle", "0")
+	job.Part = &part
+	var wrapper []string
+	if part.Yield {
+		wrapper = []string{"chrt", "--idle", "0"}
+	}
+	cmd, err := job.command(ctx, wrapper...)
 	if err != nil {
 		return nil, err
 	}
 	result := collect(cmd)
 	if result.Failure != "" {
-		return nil, fmt.Errorf("%s: %s", role, result.Failure)
+		return nil, fmt.Errorf("%s: %s", part.Role, result.Failure)
 	}
 	return result, nil
 }

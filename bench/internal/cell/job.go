@@ -40,9 +40,19 @@ type Job struct {
 	Scenario, System string
 	// Bin holds the programs. Dir is for the cell's files, and is removed by whoever made it.
 	Bin, Dir string
-	// Role and Site are set for a cell's assistant: its part, and the server to use.
+	// Part is set for a cell's assistant.
+	Part *Part
+}
+
+// Part is what a second process does for a cell.
+type Part struct {
 	Role string
+	// Site is the server to use.
 	Site *system.Site
+	// Yield gives the process only the time that the cell leaves on the load's core.
+	Yield bool
+	// Values are for the scenario's own use.
+	Values map[string]float64
 }
 
 // Run runs the job in a process group, which it then ends. If isolated, the
@@ -102,7 +112,7 @@ func Serve(run func(context.Context, *Cell) error) error {
 	}
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	c.fail = fail
+	c.began, c.fail = time.Now(), fail
 	// Not on this goroutine: it is locked to the main thread, so each wake-up would switch threads.
 	done := make(chan error)
 	go func() { done <- run(ctx, c) }()

@@ -11,13 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var epoch = time.Now()
+var (
+	started   = time.Now()
+	startedAt = time.Duration(started.UnixNano())
+)
 
-// Now is the time since this process started. All measurements use it.
-func Now() time.Duration { return time.Since(epoch) }
-
-// At converts a wall-clock time, such as another process gave, to Now's scale.
-func At(t time.Time) time.Duration { return t.Sub(epoch) }
+// Now is the time since 1970, so that processes and browsers agree on it, but it
+// advances with the monotonic clock. All measurements use it.
+func Now() time.Duration { return startedAt + time.Since(started) }
 
 // Sleep waits for d or for ctx.
 func Sleep(ctx context.Context, d time.Duration) error {
@@ -61,7 +62,7 @@ func (a *Alarm) Until(t time.Duration) error {
 	var expirations [8]byte
 	for left := t - Now(); left > 0; left = t - Now() {
 		spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(left))}
-		if err := errors.Join(unix.TimerfdSettime(a.fd, 0, &spec, nil), a.file.SetReadDeadline(epoch.Add(t))); err != nil {
+		if err := errors.Join(unix.TimerfdSettime(a.fd, 0, &spec, nil), a.file.SetReadDeadline(started.Add(t-startedAt))); err != nil {
 			return err
 		}
 		if _, err := a.file.Read(expirations[:]); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {

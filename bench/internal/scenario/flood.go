@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/buzz/buzz/bench/internal/cell"
 	"github.com/buzz/buzz/bench/internal/load"
 	"github.com/buzz/buzz/bench/internal/report"
+	"github.com/buzz/buzz/bench/internal/rig"
 	"github.com/buzz/buzz/bench/internal/system"
 	"github.com/buzz/buzz/proto"
 )
@@ -20,6 +21,8 @@ const (
 	// floodBudget is buzz's --memory, in MiB.
 	floodBudget = 256
 )
+
+var floodTraffic = load.Traffic{Topic: "t", Keys: 200, Priority: proto.Low, Size: eventSize}
 
 var flood = Scenario{
 	Name: "flood", Group: "overload", Systems: underStress, Run: runFlood,
@@ -32,6 +35,7 @@ var flood = Scenario{
 			{Key: "delivered", Title: "Delivered"},
 			{Key: "alerts", Title: "Alerts delivered, %"},
 			{Key: "p99", Title: "Their p99, ms"},
+			{Key: "witness", Title: "At 5 more sessions in an idle process"},
 			{Key: "resident", Title: "Peak resident, MiB"},
 			{Key: "dropped", Title: "Sessions dropped, %"},
 			{Key: "recovery", Title: "Normal again after, s"},
@@ -47,7 +51,10 @@ var flood = Scenario{
 }
 
 func runFlood(ctx context.Context, c *cell.Cell) error {
-	traffic := load.Traffic{Topic: "t", Keys: 200, Priority: proto.Low, Size: eventSize}
+	if c.Part != nil {
+		return beWitness(ctx, c)
+	}
+	traffic := floodTraffic
 	site := system.Site{BuzzEnv: []string{fmt.Sprintf("BUZZ_MEMORY=%dMiB", floodBudget)}}
 	stage, err := c.Stage(ctx, site, listeners(cmp.Or(c.Sessions, 500), traffic.Topic, alerts(0).Topic))
 	if err != nil {
@@ -73,6 +80,15 @@ func runFlood(ctx context.Context, c *cell.Cell) error {
 func measureFlood(ctx context.Context, c *cell.Cell, stage load.Stage, traffic load.Traffic, d time.Duration) error {
 	sessions := float64(stage.Fleet.Size())
 	w := watchFlood(stage.Fleet, traffic.For(d), alerts(1).For(d))
+	var witness errgroup.Group
+	var witnessed float64
+	witness.Go(func() (err error) {
+		witnessed, err = callWitness(ctx, c, stage, w.alerts)
+		return err
+	})
+	if err := rig.Sleep(ctx, witnessLead); err != nil {
+		return err
+	}
 	used := load.Meter(stage.Server)
 	if err := c.Profiled(ctx, stage.Server, "flood", d, func() error { return offer(ctx, stage, w.flood, w.alerts, d) }); err != nil {
 		return err
@@ -88,55 +104,16 @@ func measureFlood(ctx context.Context, c *cell.Cell, stage load.Stage, traffic l
 		return err
 	}
 	w.tally.Drain(ctx)
+	if err := witness.Wait(); err != nil {
+		return err
+	}
 
 	c.Values["accepted"] = float64(w.flood.Accepted()) * sessions / d.Seconds()
 	c.Values["delivered"] = delivered / usage.Elapsed.Seconds()
 	c.Values["alerts"] = 100 * float64(w.tally.Delivered()) / float64(w.alerts.Count) / sessions
-	c.Values["p99"] = w.tally.Latency.Millis(0.99)
+	c.Values["p99"], c.Values["witness"] = w.tally.Latency.Millis(0.99), witnessed
 	c.Values["recovery"] = w.recovery(w.flood.Start+d, stage.Fleet.Size())
 	recordDrops(c, stage.Fleet, w.flood.Start)
 	c.Values["dropped"] = 100 * c.Values["drops"] / sessions
 	return nil
-}
-
-// floodWatch follows a flood, its alerts, and the light traffic that comes after it.
-type floodWatch struct {
-	flood, alerts, probes *load.Flow
-	tally                 *load.Tally
-	// delivered and lastAt count the flood's deliveries and time the last.
-	delivered, lastAt atomic.Int64
-	// prompt counts, for each probe, the sessions that got it in good time.
-	prompt []atomic.Int64
-}
-
-func watchFlood(fleet *load.Fleet, flood, alerts *load.Flow) *floodWatch {
-	probes := load.Traffic{Topic: flood.Topic, Priority: proto.Low, Rate: 10, Size: eventSize}.For(4 * time.Second)
-	w := &floodWatch{flood: flood, alerts: alerts, probes: probes, tally: load.NewTally(alerts, fleet.Size()), prompt: make([]atomic.Int64, probes.Count)}
-	fleet.Observe(func(member int, s load.Stamp, at time.Duration) {
-		switch {
-		case s.Flow == flood.ID:
-			w.delivered.Add(1)
-			w.lastAt.Store(int64(at))
-		case s.Flow == probes.ID && at-s.Due <= prompt:
-			w.prompt[s.Seq].Add(1)
-		default:
-			w.tally.Observe(member, s, at)
-		}
-	})
-	return w
-}
-
-// recovery is the seconds from the flood's end until its last event has been
-// delivered, and a second's probes in a row each reach 99% of the sessions promptly.
-func (w *floodWatch) recovery(end time.Duration, sessions int) float64 {
-	streak := 0
-	for seq := range w.prompt {
-		if streak++; float64(w.prompt[seq].Load()) < 0.99*float64(sessions) {
-			streak = 0
-		}
-		if streak == int(w.probes.Rate) {
-			return (max(w.probes.Due(seq+1-streak), time.Duration(w.lastAt.Load()), end) - end).Seconds()
-		}
-	}
-	return math.Inf(1)
 }

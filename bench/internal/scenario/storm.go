@@ -36,12 +36,12 @@ var storm = Scenario{
 }
 
 // stormLimit is how long the crowd keeps trying.
-const stormLimit = time.Minute
+func stormLimit(c *cell.Cell) time.Duration { return cmp.Or(c.Duration, time.Minute) }
 
 // runStorm keeps the crowd in a second process, since its handshakes would
 // otherwise delay the established clients on the load's side.
 func runStorm(ctx context.Context, c *cell.Cell) error {
-	if c.Role != "" {
+	if c.Part != nil {
 		return beCrowd(ctx, c)
 	}
 	if err := hostCrowd(ctx, c, "ramp"); err != nil {
@@ -64,7 +64,7 @@ func hostCrowd(ctx context.Context, c *cell.Cell, role string) error {
 	var crowd *report.Result
 	if err := c.Profiled(ctx, stage.Server, role, 5*time.Second, func() error {
 		return stage.Beside(ctx, flow, func() (err error) {
-			crowd, err = c.Assist(ctx, role, stage.Server.Site)
+			crowd, err = c.Assist(ctx, cell.Part{Role: role, Site: stage.Server.Site, Yield: true})
 			return err
 		})
 	}); err != nil {
@@ -72,56 +72,58 @@ func hostCrowd(ctx context.Context, c *cell.Cell, role string) error {
 	}
 	rig.Await(ctx, 5*time.Second, func() bool { return len(log.Of(flow)) >= flow.Accepted() })
 
-	wall := func(key string) time.Duration { return rig.At(time.UnixMicro(int64(crowd.Values[key]))) }
-	c.Values[role] = (wall("ended") - wall("began")).Seconds()
-	c.Values[role+" p99"] = p99(log.Of(flow), wall("began"), wall("ended"))
+	began, ended := time.Duration(crowd.Values["began"]), time.Duration(crowd.Values["ended"])
+	c.Values[role] = (ended - began).Seconds()
+	c.Values[role+" p99"] = p99(log.Of(flow), began, ended)
 	c.Values[role+" missing"] = float64(flow.Accepted() - len(log.Of(flow)))
 	c.LowerBound = c.LowerBound || crowd.LowerBound
 	if out := crowd.Values["left out"]; out > 0 {
 		c.Values[role] = math.Inf(1)
-		c.Note("%.0f were still out after %v", out, stormLimit)
+		c.Note("%.0f were still out after %v", out, stormLimit(c))
 	}
 	return errors.Join(stage.Fleet.Disconnect(ctx), stage.Publisher.Close(), stage.Server.Close())
 }
 
-// beCrowd connects the crowd, and reports when that began and ended on the wall clock.
+// beCrowd connects the crowd, and reports when that began and ended.
 func beCrowd(ctx context.Context, c *cell.Cell) error {
 	audience := listeners(crowdSize(c), "t")
 	audience.Prefix = "crowd"
-	fleet, err := load.NewFleet(ctx, system.All[c.System], c.Site, audience)
+	fleet, err := load.NewFleet(ctx, system.All[c.System], c.Part.Site, audience)
 	if err != nil {
 		return err
 	}
 	cpuBefore, beforeErr := rig.Self().CPU()
-	began := time.Now()
-	if c.Role == "ramp" {
+	began := rig.Now()
+	if c.Part.Role == "ramp" {
 		err = fleet.Connect(ctx)
 	} else {
-		c.Values["left out"], err = rush(ctx, fleet)
+		c.Values["left out"], err = rush(ctx, c, fleet)
 	}
-	ended := time.Now()
+	ended := rig.Now()
 	cpuAfter, afterErr := rig.Self().CPU()
-	c.Values["began"], c.Values["ended"] = float64(began.UnixMicro()), float64(ended.UnixMicro())
-	usage := load.Usage{Elapsed: ended.Sub(began), Load: cpuAfter - cpuBefore}
+	c.Values["began"], c.Values["ended"] = float64(began), float64(ended)
+	usage := load.Usage{Elapsed: ended - began, Load: cpuAfter - cpuBefore}
 	c.LowerBound = usage.Saturated()
-	c.Logf("%s: %.1f s, the crowd used %.0f%% of its core", c.Role, usage.Elapsed.Seconds(), 100*usage.LoadShare())
+	c.Logf("%s: %.1f s, the crowd used %.0f%% of its core", c.Part.Role, usage.Elapsed.Seconds(), 100*usage.LoadShare())
 	return errors.Join(err, beforeErr, afterErr)
 }
 
 // rush dials every member at once, and returns how many never got in. buzz's SDK
 // retries by itself; the peers' clients do so here, with the same backoff.
-func rush(ctx context.Context, fleet *load.Fleet) (float64, error) {
-	var leftOut atomic.Int64
-	trying, cancel := context.WithTimeout(ctx, stormLimit)
+func rush(ctx context.Context, c *cell.Cell, fleet *load.Fleet) (float64, error) {
+	var in atomic.Int64
+	trying, cancel := context.WithTimeout(ctx, stormLimit(c))
 	defer cancel()
 	err := fleet.Each(ctx, fleet.Size(), func(_ context.Context, i int) error {
 		for limit := 200 * time.Millisecond; fleet.Dial(trying, i) != nil; limit = min(2*limit, 15*time.Second) {
 			if rig.Sleep(trying, rand.N(limit)) != nil {
-				leftOut.Add(1)
-				break
+				return nil
 			}
+		}
+		if n := in.Add(1); n%500 == 0 {
+			c.Logf("%d are in", n)
 		}
 		return nil
 	})
-	return float64(leftOut.Load()), err
+	return float64(int64(fleet.Size()) - in.Load()), err
 }

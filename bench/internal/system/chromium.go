@@ -69,7 +69,7 @@ func relay(ctx context.Context, control *websocket.Conn, sub Subscriber, answers
 		}
 		for _, r := range reports {
 			// The page's clock drops the fraction of a millisecond.
-			switch at := rig.At(time.UnixMilli(r.At)) + time.Millisecond/2; r.Kind {
+			switch at := time.Duration(r.At)*time.Millisecond + time.Millisecond/2; r.Kind {
 			case "event":
 				sub.OnEvent([]byte(r.Text), at)
 			case "gap":
