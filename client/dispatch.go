@@ -79,17 +79,19 @@ func (c *Client) step(d *decoder) bool {
 		task()
 		c.mu.Lock()
 	case l != nil:
-		frames, due := *l.chunks.first(), l.creditDue()
+		frames, due := l.chunks.first().frames, l.creditDue()
 		c.serving = l.priority
 		c.mu.Unlock()
 		rest, err := s.deliver(l, d, frames, due)
 		c.mu.Lock()
-		if *l.chunks.first() = rest; len(rest) == 0 {
-			l.chunks.pop()
+		if l.chunks.first().frames = rest; len(rest) == 0 {
+			if lent := l.chunks.pop().lent; lent != nil {
+				busyBuffers.Put(lent)
+			}
 		}
 		if err != nil {
 			s.end(err)
-			l.chunks, l.from = fifo[[]byte]{}, nil
+			l.chunks, l.from = fifo[chunk]{}, nil
 		}
 		s.credit(l)
 		c.saveSoon()

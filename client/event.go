@@ -11,8 +11,8 @@ import (
 type Event struct {
 	// Topic is empty for an event sent to the user.
 	Topic string
-	// Data stays valid after the handler returns. It shares a read buffer of up
-	// to 32 KiB with its neighbours, so clone it if you keep a few for long.
+	// Data stays valid after the handler returns, unless Options.BorrowData is
+	// set. It shares up to 32 KiB with its neighbours: clone it to keep a few for long.
 	Data []byte
 	Key  string
 	// Sender is the verified user, if a client published the event.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +12,8 @@ const (
 	busyInterval = 100 * time.Millisecond
 	// Past this many waiting checkpoints, a new one replaces the newest.
 	maxCheckpoints = 32
+	// maxLent keeps a backlog of small chunks from holding a large buffer each.
+	maxLent = 8
 	// maxBacklog is more than a server that respects credit can leave on a lane.
 	maxBacklog = proto.MaxWindow + 2*proto.MaxServerFrame
 )
@@ -18,7 +21,7 @@ const (
 // lane holds one priority's frames until the app takes them.
 type lane struct {
 	priority proto.Priority
-	chunks   fifo[[]byte] // of whole frames
+	chunks   fifo[chunk]
 	// since is when the lane last began to have frames waiting.
 	since time.Time
 
@@ -32,6 +35,13 @@ type lane struct {
 	marks  *topicMarks // looked up at first use
 }
 
+// chunk is whole frames, still encoded.
+type chunk struct {
+	frames []byte
+	lent   *[busyBuffer]byte // holds them, if they are in a pooled buffer
+}
+
+// queue copies frames to the end of a lane.
 func (s *session) queue(l *lane, frames []byte) error {
 	l.received += uint64(len(frames))
 	if l.received-l.consumed.Load() > maxBacklog {
@@ -40,7 +50,12 @@ func (s *session) queue(l *lane, frames []byte) error {
 	if l.chunks.empty() {
 		l.since = s.heard
 	}
-	l.chunks.push(frames)
+	if s.c.opts.BorrowData && len(frames) <= busyBuffer && l.chunks.len() < maxLent {
+		lent := busyBuffers.Get().(*[busyBuffer]byte)
+		l.chunks.push(chunk{append(lent[:0], frames...), lent})
+	} else {
+		l.chunks.push(chunk{frames: bytes.Clone(frames)})
+	}
 	if c := s.c; c.dispatching && (l.priority == proto.High || l.priority == proto.Normal && c.serving == proto.Low) {
 		c.interrupt.Store(true)
 	}
@@ -132,6 +147,7 @@ type fifo[T any] struct {
 }
 
 func (q *fifo[T]) empty() bool { return q.head == len(q.items) }
+func (q *fifo[T]) len() int    { return len(q.items) - q.head }
 func (q *fifo[T]) first() *T   { return &q.items[q.head] }
 func (q *fifo[T]) push(item T) { q.items = append(q.items, item) }
 

@@ -29,6 +29,9 @@ type Options struct {
 	// Setup runs inside Connect, before the first dial, so the subscriptions that
 	// it makes are sure to be in the first flight. It must not wait for the server.
 	Setup func(*Client) error
+	// BorrowData makes Event.Data valid only until the handler returns, which
+	// spares the garbage collector at hundreds of thousands of events a second.
+	BorrowData bool
 	// Cache lets a restarted app resume where it stopped.
 	Cache Cache
 	// OfflineWait is how long a Publish or a Request waits for a connection.

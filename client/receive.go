@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"io"
 	"slices"
 	"sync"
@@ -80,7 +79,7 @@ func (s *session) receive(l *lane, buf []byte) (rest []byte, err error) {
 	for s.alive() {
 		run, body, size, err := laneRun(buf)
 		if err == nil && run > 0 {
-			err = s.queue(l, bytes.Clone(buf[:run]))
+			err = s.queue(l, buf[:run])
 		}
 		if buf = buf[run:]; err != nil || body == nil {
 			return buf, err
@@ -88,7 +87,7 @@ func (s *session) receive(l *lane, buf []byte) (rest []byte, err error) {
 		d := decoders.Get().(*decoder)
 		f, err := d.Decode(body)
 		if err == nil && f.Type().OnLane() {
-			err = s.queue(l, bytes.Clone(buf[:size]))
+			err = s.queue(l, buf[:size])
 		} else if err == nil {
 			s.control(f)
 		}

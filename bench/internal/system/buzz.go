@@ -49,7 +49,8 @@ func (b buzz) Subscriber(ctx context.Context, site *Site, sub Subscriber) (Dial,
 		return nil, err
 	}
 	c := &buzzClient{sub: sub}
-	c.options = client.Options{BorrowData: true,
+	c.options = client.Options{
+		BorrowData:  true,
 		Credentials: client.Fixed(credentials),
 		Transport:   b.transport,
 		SharedUDP:   socket,
