@@ -1,0 +1,13 @@
+// Builds dist/, which is committed and embedded in the Go binary. The same sources give the same bytes.
+import { readFile, rm } from "node:fs/promises";
+import { build } from "esbuild";
+
+const common = { bundle: true, minify: true, format: "esm", target: "es2022", outdir: "dist", logLevel: "warning" };
+const licence = await readFile("node_modules/@msgpack/msgpack/LICENSE", "utf8");
+
+await rm("dist", { recursive: true, force: true });
+await build({
+  ...common,
+  entryPoints: { buzz: "src/index.ts" },
+  banner: { js: `/*! buzz, Apache-2.0. Includes @msgpack/msgpack:\n${licence.trim()}\n*/` },
+});

@@ -1,0 +1,4 @@
+export { type Client, connect } from "./client.js";
+export { BuzzError } from "./errors.js";
+export { escapeSegment } from "./text.js";
+export type * from "./types.js";
