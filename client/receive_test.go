@@ -63,6 +63,29 @@ func TestFramesSurviveAnyChunking(t *testing.T) {
 	}
 }
 
+func TestBorrowedDataHoldsWhileItsHandlerRuns(t *testing.T) {
+	const count = 5000
+	queued, intact := make(chan struct{}), make(chan bool, count)
+	s := unlinked(func(e Event) {
+		<-queued
+		intact <- bytes.Equal(e.Data, bytes.Repeat([]byte{byte(e.Stamp.N)}, 100))
+	})
+	s.c.opts.BorrowData = true
+	for _, first := range []uint64{1, 1 + count/2} { // behind a blocked handler, then beside a running one
+		if err := s.readFrames(proto.Normal, &packets{eventStream(count/2, 100, first), 1200}, make([]byte, idleBuffer)); err != nil {
+			t.Fatal(err)
+		}
+		if first == 1 {
+			close(queued)
+		}
+	}
+	for i := range count {
+		if !next(t, intact) {
+			t.Fatalf("event %d is damaged", i+1)
+		}
+	}
+}
+
 // Whatever a server sends, the client neither panics nor hangs.
 func FuzzReceive(f *testing.F) {
 	f.Add(eventStream(3, 10, 1), uint8(7))
@@ -80,6 +103,11 @@ func FuzzReceive(f *testing.F) {
 
 // BenchmarkReceive is the cost of an event from the stream to the handler.
 func BenchmarkReceive(b *testing.B) {
+	b.Run("kept", func(b *testing.B) { benchmarkReceive(b, false) })
+	b.Run("borrowed", func(b *testing.B) { benchmarkReceive(b, true) })
+}
+
+func benchmarkReceive(b *testing.B, borrow bool) {
 	const batch = 64
 	done := make(chan struct{})
 	s := unlinked(func(e Event) {
@@ -87,6 +115,7 @@ func BenchmarkReceive(b *testing.B) {
 			done <- struct{}{}
 		}
 	})
+	s.c.opts.BorrowData = borrow
 	const now = 1 << 50
 	stream, idle := eventStream(batch, 128, now+1), make([]byte, idleBuffer)
 	for b.Loop() {
