@@ -40,7 +40,8 @@ func (e *Encoder) Append(dst []byte, f proto.Frame) []byte {
 		w.pack = msgpack.NewEncoder(&w.out)
 	}
 	start := len(dst)
-	w.out, w.fields = append(dst, 0, 0), 0 // room for a short length and the array header
+	dst = append(dst, 0, 0) // room for a short length and the array header
+	w.out, w.fields = dst, 0
 	_ = w.pack.EncodeUint(uint64(f.Type()))
 	w.end, w.kept = len(w.out), 0
 	f.Visit(w)

@@ -80,7 +80,12 @@ func TestGovernor(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	none := func(time.Duration) time.Duration { return 0 }
 	from := func(at, d time.Duration) func(time.Duration) time.Duration {
-		return func(t time.Duration) time.Duration { return d * min(t/at, 1) }
+		return func(t time.Duration) time.Duration {
+			if t < at {
+				return 0
+			}
+			return d
+		}
 	}
 	for _, c := range []struct {
 		name     string

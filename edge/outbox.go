@@ -152,11 +152,12 @@ func (s *session) credit(f *proto.Credit) {
 
 // sendMain writes the control frames and high events that wait.
 func (s *session) sendMain() {
-	if len(s.pending) > maxPending {
-		s.close(proto.Errorf(proto.CodeTooSlow, "the client does not read its answers"))
-	}
-	if s.place >= 0 && s.lanes[proto.High].idle() {
+	switch {
+	case s.place < 0:
+	case s.lanes[proto.High].idle():
 		s.send(proto.High, maxChunk)
+	case len(s.pending) > maxPending:
+		s.close(proto.Errorf(proto.CodeTooSlow, "the client does not read its answers"))
 	}
 	if s.overflowed {
 		s.close(proto.Errorf(proto.CodeTooSlow, "more high events are waiting than queue-bytes allows"))
