@@ -211,6 +211,9 @@ func (l *quicLink) migrate(ctx context.Context, listen func() (net.PacketConn, e
 	if err := path.Probe(ctx); err != nil {
 		return err
 	}
+	// HTTP/3 read the old socket under ConnectionState's lock, which quic-go does
+	// not take to replace it. Taking it here puts the two in order.
+	l.conn.ConnectionState()
 	return path.Switch()
 }
 

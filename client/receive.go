@@ -55,13 +55,13 @@ func (s *session) readFrames(p proto.Priority, src io.Reader, idle []byte) error
 		case readErr != nil:
 			return readErr
 		case len(buf) < cap(buf) && len(rest) <= idleBuffer/4:
-			buf = append(idle[:0], rest...)
+			buf = idle[:copy(idle, rest)]
 			release()
 		case len(rest) < busyBuffer:
 			if pooled == nil {
 				pooled = busyBuffers.Get().(*[busyBuffer]byte)
 			}
-			buf = append(pooled[:0], rest...)
+			buf = pooled[:copy(pooled[:], rest)]
 		case len(rest) == cap(rest):
 			buf = slices.Grow(rest, len(rest))
 		default:

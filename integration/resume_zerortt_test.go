@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quic-go/quic-go/quicvarint"
+
 	"github.com/buzz/buzz/client"
 	"github.com/buzz/buzz/proto"
 )
@@ -143,7 +145,7 @@ func TestResumeWhenZeroRTTIsRejected(t *testing.T) {
 		if a.reach(client.Connected).ZeroRTT {
 			t.Error("0-RTT was accepted")
 		}
-		if !slices.ContainsFunc(a.socket().recording(), isZeroRTT) {
+		if !slices.ContainsFunc(a.socket().recording(), hasZeroRTT) {
 			t.Error("0-RTT was not tried")
 		}
 		f.want("2", "3")
@@ -151,8 +153,22 @@ func TestResumeWhenZeroRTTIsRejected(t *testing.T) {
 	})
 }
 
-// isZeroRTT reports whether a datagram starts with a 0-RTT packet of QUIC version 1.
-func isZeroRTT(datagram []byte) bool { return datagram[0]&0xb0 == 0x90 }
+// hasZeroRTT reports whether a datagram of QUIC version 1 has a 0-RTT packet,
+// which can only come first or after Initial ones.
+func hasZeroRTT(datagram []byte) bool {
+	const typeBits, initial, zeroRTT = 0xb0, 0x80, 0x90
+	for len(datagram) > 0 && datagram[0]&typeBits == initial {
+		datagram = datagram[5:]
+		for range 2 { // the connection ids
+			datagram = datagram[1+datagram[0]:]
+		}
+		for range 2 { // the token and the payload
+			length, size, _ := quicvarint.Parse(datagram)
+			datagram = datagram[size+int(length):]
+		}
+	}
+	return len(datagram) > 0 && datagram[0]&typeBits == zeroRTT
+}
 
 func TestPinsHoldOnResumedSessions(t *testing.T) {
 	onEachTransport(t, func(t *testing.T, transport client.Transport) {
@@ -178,7 +194,7 @@ func TestPinsHoldOnResumedSessions(t *testing.T) {
 		if state := receive(t, a.states); state.Err == nil || !strings.Contains(state.Err.Error(), "none of the endpoint's hashes") {
 			t.Fatalf("with the wrong hashes: %+v", state)
 		}
-		if transport == client.QUIC && slices.ContainsFunc(a.socket().recording(), isZeroRTT) {
+		if transport == client.QUIC && slices.ContainsFunc(a.socket().recording(), hasZeroRTT) {
 			t.Error("the token went, as 0-RTT data, to a server that is no longer pinned")
 		}
 		answers <- right
