@@ -36,7 +36,8 @@ func runBroadcast(ctx context.Context, c *cell.Cell) error {
 		return err
 	}
 	d := cmp.Or(c.Duration, 4*time.Second)
-	rate, outcome := c.Rate, load.Outcome{}
+	rate := c.Rate
+	var outcome load.Outcome
 	if rate == 0 {
 		rate, outcome, err = capacity(ctx, c, stage, traffic, d)
 	} else {

@@ -7,8 +7,9 @@ import (
 	"github.com/buzz/buzz/bench/internal/load"
 )
 
-func arrival(seq int, due, at time.Duration) load.Arrival {
-	return load.Arrival{Stamp: load.Stamp{Seq: seq, Due: due * time.Millisecond}, At: at * time.Millisecond}
+func arrival(seq, dueMillis, atMillis int) load.Arrival {
+	stamp := load.Stamp{Seq: seq, Due: time.Duration(dueMillis) * time.Millisecond}
+	return load.Arrival{Stamp: stamp, At: time.Duration(atMillis) * time.Millisecond}
 }
 
 func TestFreshness(t *testing.T) {

@@ -41,7 +41,9 @@ func stormLimit(c *cell.Cell) time.Duration { return cmp.Or(c.Duration, time.Min
 // runStorm keeps the crowd in a second process, since its handshakes would
 // otherwise delay the established clients on the load's side.
 func runStorm(ctx context.Context, c *cell.Cell) error {
-	if c.Part != nil {
+	if c.Part != nil && c.Profile == "load" {
+		return c.Profiled(ctx, nil, c.Part.Role+"-crowd", 0, func() error { return beCrowd(ctx, c) })
+	} else if c.Part != nil {
 		return beCrowd(ctx, c)
 	}
 	if err := hostCrowd(ctx, c, "ramp"); err != nil {
@@ -62,6 +64,7 @@ func hostCrowd(ctx context.Context, c *cell.Cell, role string) error {
 	flow := load.Traffic{Users: established, Rate: cmp.Or(c.Rate, float64(established)), Size: eventSize}.For(time.Hour)
 	log := load.Record(stage.Fleet)
 	var crowd *report.Result
+	used := load.Meter(stage.Server)
 	if err := c.Profiled(ctx, stage.Server, role, 5*time.Second, func() error {
 		return stage.Beside(ctx, flow, func() (err error) {
 			crowd, err = c.Assist(ctx, cell.Part{Role: role, Site: stage.Server.Site, Yield: true})
@@ -70,6 +73,11 @@ func hostCrowd(ctx context.Context, c *cell.Cell, role string) error {
 	}); err != nil {
 		return err
 	}
+	usage, err := used()
+	if err != nil {
+		return err
+	}
+	c.Logf("%s: the server used %.0f%% of its core", role, 100*usage.ServerShare())
 	rig.Await(ctx, 5*time.Second, func() bool { return len(log.Of(flow)) >= flow.Accepted() })
 
 	began, ended := time.Duration(crowd.Values["began"]), time.Duration(crowd.Values["ended"])
@@ -87,7 +95,7 @@ func hostCrowd(ctx context.Context, c *cell.Cell, role string) error {
 // beCrowd connects the crowd, and reports when that began and ended.
 func beCrowd(ctx context.Context, c *cell.Cell) error {
 	audience := listeners(crowdSize(c), "t")
-	audience.Prefix = "crowd"
+	audience.Prefix, audience.OwnAddress = "crowd", true
 	fleet, err := load.NewFleet(ctx, system.All[c.System], c.Part.Site, audience)
 	if err != nil {
 		return err

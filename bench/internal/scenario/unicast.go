@@ -48,6 +48,14 @@ func runUnicast(ctx context.Context, c *cell.Cell) error {
 	if err != nil {
 		return err
 	}
+	// A session's first events cost more: they open streams, touch new memory
+	// and carry QUIC's probes of the path's MTU.
+	const warmRate, warmRounds = 10_000, 4
+	sessions := stage.Fleet.Size()
+	warmUp := load.Traffic{Users: sessions, Size: eventSize, Rate: warmRate}.For(time.Duration(warmRounds*sessions) * time.Second / warmRate)
+	if _, err := stage.Step(ctx, warmUp, 0); err != nil {
+		return err
+	}
 	if err := measureIngest(ctx, c, stage, system.Fastest); err != nil {
 		return err
 	}
@@ -88,7 +96,7 @@ func measureIngest(ctx context.Context, c *cell.Cell, stage load.Stage, ingest s
 		return err
 	}
 	traffic := load.Traffic{Users: stage.Fleet.Size(), Size: eventSize, Rate: cmp.Or(c.Rate, 5000)}
-	outcome, err := c.Measure(ctx, stage, string(ingest), traffic, cmp.Or(c.Duration, 4*time.Second))
+	outcome, err := c.Measure(ctx, stage, string(ingest), traffic, cmp.Or(c.Duration, 3*time.Second))
 	if err == nil {
 		c.Values[string(ingest)] = outcome.MicrosPerDelivery()
 		c.Values[string(ingest)+" p99"] = outcome.Latency.Millis(0.99)

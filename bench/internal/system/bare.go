@@ -38,7 +38,7 @@ type bare struct{ ownPeer }
 func (bare) Program() Program { return Program{Name: "bare", Package: "./peers/bare"} }
 
 func (bare) Subscriber(_ context.Context, site *Site, sub Subscriber) (Dial, error) {
-	socket, err := clientSocket()
+	socket, err := clientSocket(sub)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func (b buzz) Subscriber(ctx context.Context, site *Site, sub Subscriber) (Dial,
 	if err != nil {
 		return nil, err
 	}
-	socket, err := clientSocket()
+	socket, err := clientSocket(sub)
 	if err != nil {
 		return nil, err
 	}

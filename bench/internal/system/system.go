@@ -70,6 +70,8 @@ type Subscriber struct {
 	Direct bool
 	// Resume has each dial ask for the events missed since the last connection.
 	Resume bool
+	// OwnAddress gives a QUIC client a new socket, for scenarios in which the server tells clients apart by address.
+	OwnAddress bool
 
 	// OnDial, if set, is told when a dial starts by a client that first has to be launched.
 	OnDial func(at time.Duration)

@@ -20,10 +20,10 @@ var sockets struct {
 }
 
 // clientSocket is the socket for one more QUIC client, of any system.
-func clientSocket() (*quic.Transport, error) {
+func clientSocket(sub Subscriber) (*quic.Transport, error) {
 	sockets.Lock()
 	defer sockets.Unlock()
-	if sockets.clients%clientsPerSocket == 0 {
+	if sub.OwnAddress || sockets.clients%clientsPerSocket == 0 {
 		conn, err := client.ListenUDP(&net.UDPAddr{IP: net.IPv4zero})
 		if err != nil {
 			return nil, err
