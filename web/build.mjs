@@ -11,3 +11,15 @@ await build({
   entryPoints: { buzz: "src/index.ts" },
   banner: { js: `/*! buzz, Apache-2.0. Includes @msgpack/msgpack:\n${licence.trim()}\n*/` },
 });
+
+// The demo loads the SDK's own bundle, as an app would.
+const useBundle = {
+  name: "use-bundle",
+  setup: (plugin) => plugin.onResolve({ filter: /\/src\/index\.js$/ }, () => ({ path: "./buzz.js", external: true })),
+};
+await build({
+  ...common,
+  entryPoints: { demo: "demo/main.ts", style: "demo/style.css", index: "demo/index.html" },
+  loader: { ".html": "copy" },
+  plugins: [useBundle],
+});
