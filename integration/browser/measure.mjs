@@ -24,6 +24,7 @@ async function measure(bundle, keys) {
       socket = this;
       queueMicrotask(() => this.onopen());
     }
+    send() {}
     close() {}
   };
   const { connect } = await import(URL.createObjectURL(new Blob([bundle], { type: "text/javascript" })));
