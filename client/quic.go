@@ -64,6 +64,7 @@ func (c *Client) dialQUIC(ctx context.Context, r route, early *session) (_ link,
 	config := &quic.Config{
 		TokenStore:                     c.addresses,
 		MaxIdleTimeout:                 idleTimeout,
+		HandshakeIdleTimeout:           dialTimeout,
 		InitialStreamReceiveWindow:     streamWindow,
 		InitialConnectionReceiveWindow: connectionWindow,
 	}

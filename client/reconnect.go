@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/quic-go/quic-go"
+
 	"github.com/buzz/buzz/proto"
 )
 
@@ -16,6 +18,10 @@ const (
 	settledAfter = 10 * time.Second
 	// After this many failures in a row, the endpoints may have moved.
 	refetchEvery = 4
+	// A node that turns a handshake away or leaves it unanswered may have a crowd
+	// at its door, which quick retries would never let it work off. The backoff
+	// then starts as if after this many failures.
+	crowdedFailures = 5
 )
 
 var (
@@ -116,6 +122,9 @@ func (c *Client) plan(err error, connected time.Time) {
 	if byServer {
 		r.advised = r.advised.Add(closed.cause.RetryAfter)
 	}
+	if connected.IsZero() && crowded(err) {
+		r.failures = max(r.failures, crowdedFailures)
+	}
 	r.at = r.advised.Add(backoff(r.failures))
 	r.failures++
 	if errors.Is(err, errNetworkChanged) {
@@ -124,6 +133,11 @@ func (c *Client) plan(err error, connected time.Time) {
 		c.auth.doubted = true
 	}
 	c.setState(State{Status: Disconnected, Err: err})
+}
+
+func crowded(err error) bool {
+	_, silent := errors.AsType[*quic.IdleTimeoutError](err)
+	return turnedAway(err) || silent || errors.Is(err, context.DeadlineExceeded)
 }
 
 // NetworkChanged tells the client that the device is on another network. A QUIC

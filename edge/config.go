@@ -29,7 +29,7 @@ type Settings struct {
 	SubscribeRate    int `default:"500"  help:"Subscribes a second from a session. A burst may be that plus max-subscriptions."`
 	UserRateFactor   int `default:"4"    help:"All of a user's sessions together may publish and subscribe at this many times one session's rate."`
 
-	MaxHandshakes int `default:"0" help:"Most handshakes in progress. 0 means 1,024 a core."`
+	MaxHandshakes int `default:"0" help:"Most handshakes in progress. 0 means 128 a core."`
 	HandshakeRate int `default:"0" help:"Most new handshakes a second. 0 means 2,000 a core. The node admits fewer while it lags."`
 
 	Queue queue.Limits `embed:""`

@@ -14,12 +14,19 @@ import (
 )
 
 const (
-	handshakesPerCore    = 1024
+	// Handshakes in progress can all finish at once, and established sessions
+	// then wait for them. This many keep a core busy at 100 ms a round trip.
+	handshakesPerCore    = 128
 	handshakeRatePerCore = 2000
 	// handshakeBurst is a few milliseconds of work, and fits the library's accept queue.
-	handshakeBurst = 8
-	// Newcomers give way for this long after a returning client had to wait.
-	yieldTime = 20 * time.Millisecond
+	handshakeBurst = 4
+	maxOwed        = 64
+	// placeLease is the longest that a handshake holds its place. One that takes
+	// longer has probably been abandoned, and must not keep others out.
+	placeLease = time.Second
+	// placePatience is how long the gate waits for a handshake to end before it
+	// refuses those that it has no place for.
+	placePatience = 100 * time.Millisecond
 	// maxGatePause bounds what the node's lag adds to a handshake's wait.
 	maxGatePause = 20 * time.Millisecond
 )
@@ -36,28 +43,44 @@ type gate struct {
 	limiter *rate.Limiter
 
 	inProgress atomic.Int64
-	// returningAt is when a returning client last had to wait.
-	returningAt        atomic.Int64
-	refused, validated atomic.Uint64
+	stuck      atomic.Bool  // no handshake has ended since patience ran out
+	owed       atomic.Int64 // turns that newcomers are to give up
 
-	// asked remembers, by hash, addresses that we asked to prove themselves, to
-	// tell them from clients that bring proof from an earlier visit.
+	admitted, refused, validated atomic.Uint64
+
+	// asked were told to prove their address, unlike clients that bring proof
+	// from an earlier visit. turned were refused: their other packets, still in
+	// the queue, would start handshakes that nobody finishes.
+	asked, turned addresses
+}
+
+// addresses is a lossy set of recent addresses.
+type addresses struct {
 	seed  maphash.Seed
-	asked [1 << 12]atomic.Uint64
+	slots [1 << 14]struct{ hash, second atomic.Uint32 }
+}
+
+func (a *addresses) add(addr net.Addr, now time.Duration) {
+	hash := maphash.String(a.seed, addr.String())
+	slot := &a.slots[hash%uint64(len(a.slots))]
+	slot.hash.Store(uint32(hash >> 32))
+	slot.second.Store(uint32(now / time.Second))
+}
+
+// has reports whether addr was added within about the last age.
+func (a *addresses) has(addr net.Addr, now, age time.Duration) bool {
+	hash := maphash.String(a.seed, addr.String())
+	slot := &a.slots[hash%uint64(len(a.slots))]
+	return slot.hash.Load() == uint32(hash>>32) && slot.second.Load() >= uint32((now-age)/time.Second)
 }
 
 func newGate(srv *Server) *gate {
 	cores := runtime.GOMAXPROCS(0)
 	return &gate{
-		srv: srv, seed: maphash.MakeSeed(),
+		srv: srv, asked: addresses{seed: maphash.MakeSeed()}, turned: addresses{seed: maphash.MakeSeed()},
 		limit:   int64(cmp.Or(srv.config.MaxHandshakes, cores*handshakesPerCore)),
 		limiter: rate.NewLimiter(rate.Limit(cmp.Or(srv.config.HandshakeRate, cores*handshakeRatePerCore)), cores*handshakeBurst),
 	}
-}
-
-func (g *gate) slot(addr net.Addr) (*atomic.Uint64, uint64) {
-	hash := maphash.String(g.seed, addr.String())
-	return &g.asked[hash%uint64(len(g.asked))], hash
 }
 
 // mustValidate asks for proof of address once handshakes pile up, as those from
@@ -66,41 +89,76 @@ func (g *gate) mustValidate(addr net.Addr) bool {
 	if 2*g.inProgress.Load() < g.limit {
 		return false
 	}
-	slot, hash := g.slot(addr)
-	slot.Store(hash)
+	g.asked.add(addr, g.srv.mono())
 	g.validated.Add(1)
 	return true
 }
 
-func (g *gate) wasValidated(addr net.Addr) bool {
-	slot, hash := g.slot(addr)
-	return slot.CompareAndSwap(hash, 0)
-}
-
 // enter waits for a handshake's turn. release, which may be called more than
 // once, ends it. The last quarter of the places is kept for returning clients.
-func (g *gate) enter(returning bool) (release func(), err error) {
-	now, limit := g.srv.mono(), g.limit
-	busy := g.limiter.Tokens() < 1
+func (g *gate) enter(addr net.Addr, proven bool) (release func(), err error) {
+	now := g.srv.mono()
+	if g.turned.has(addr, now, time.Second) {
+		return nil, errGateFull
+	}
+	returning := proven && !g.asked.has(addr, now, g.srv.config.HelloTimeout)
+	limit, busy := g.limit, g.limiter.Tokens() < 1
 	if !returning {
 		limit -= limit / 4
-	} else if busy {
-		g.returningAt.Store(int64(now))
 	}
-	if g.inProgress.Load() >= limit || !returning && busy && now < time.Duration(g.returningAt.Load())+yieldTime {
+	if busy && g.yield(returning) || !g.awaitPlace(limit) {
 		g.refused.Add(1)
+		g.turned.add(addr, now)
 		return nil, errGateFull
 	}
 	if err := g.limiter.Wait(g.srv.ctx); err != nil {
 		return nil, err
 	}
-	// Let whatever is ready to run go first. How long that takes is the
-	// scheduler's lag, and while there is any, handshakes keep their distance.
-	start := g.srv.mono()
-	runtime.Gosched()
-	if lag := g.srv.mono() - start; lag > 2*time.Millisecond {
-		time.Sleep(min(lag/2, maxGatePause))
+	// After each few, let whatever is ready to run go first. How long that takes
+	// is the scheduler's lag, and while there is any, handshakes keep their distance.
+	if g.admitted.Add(1)%handshakeBurst == 0 {
+		start := g.srv.mono()
+		runtime.Gosched()
+		if lag := g.srv.mono() - start; lag > maxGatePause/2 {
+			time.Sleep(min(lag/4, maxGatePause))
+		}
 	}
 	g.inProgress.Add(1)
-	return sync.OnceFunc(func() { g.inProgress.Add(-1) }), nil
+	free := sync.OnceFunc(func() {
+		g.inProgress.Add(-1)
+		g.stuck.Store(false)
+	})
+	lease := time.AfterFunc(placeLease, free)
+	return func() {
+		lease.Stop()
+		free()
+	}, nil
+}
+
+// yield reports whether a client must give up its turn. While there is a wait,
+// one newcomer does for each returning client, which shortens theirs.
+func (g *gate) yield(returning bool) bool {
+	if returning {
+		g.owed.Store(min(g.owed.Load()+1, maxOwed))
+		return false
+	}
+	if g.owed.Load() <= 0 {
+		return false
+	}
+	g.owed.Add(-1)
+	return true
+}
+
+// awaitPlace waits for as long as handshakes keep ending.
+func (g *gate) awaitPlace(limit int64) bool {
+	for waited := time.Duration(0); g.inProgress.Load() >= limit; waited += time.Millisecond {
+		if waited >= placePatience {
+			g.stuck.Store(true)
+		}
+		if g.stuck.Load() {
+			return false
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return true
 }

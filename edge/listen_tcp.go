@@ -51,7 +51,7 @@ func (l *gatedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		release, err := l.gate.enter(false)
+		release, err := l.gate.enter(conn.RemoteAddr(), false)
 		if err != nil {
 			_ = conn.Close()
 			continue

@@ -73,8 +73,9 @@ func (srv *Server) serveUDP(l Listeners) error {
 
 func (srv *Server) quicConfig() *quic.Config {
 	return &quic.Config{
-		Allow0RTT:      true,
-		MaxIdleTimeout: srv.config.silence() + closeGrace,
+		Allow0RTT:            true,
+		HandshakeIdleTimeout: srv.config.HelloTimeout,
+		MaxIdleTimeout:       srv.config.silence() + closeGrace,
 		// A stranger can make us buffer no more than this.
 		InitialStreamReceiveWindow:     128 << 10,
 		InitialConnectionReceiveWindow: 192 << 10,
@@ -92,7 +93,7 @@ func (srv *Server) quicConfig() *quic.Config {
 
 // knock runs before any TLS work is done for a connection.
 func (srv *Server) knock(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
-	release, err := srv.gate.enter(client.AddrVerified && !srv.gate.wasValidated(client.RemoteAddr))
+	release, err := srv.gate.enter(client.RemoteAddr, client.AddrVerified)
 	if err != nil {
 		return nil, err
 	}
