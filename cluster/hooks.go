@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	"github.com/buzz/buzz/proto"
@@ -15,6 +16,7 @@ type Handler func(ctx context.Context, key string, req []byte) ([]byte, error)
 type hooks struct {
 	mu        sync.Mutex
 	handlers  map[string]Handler
+	shares    map[string]func() [][]byte
 	ownership []func()
 	users     []func(user string, online bool)
 
@@ -31,6 +33,18 @@ func (n *Node) Handle(name string, h Handler) {
 		n.hooks.handlers = map[string]Handler{}
 	}
 	n.hooks.handlers[name] = h
+}
+
+// Share has what export returns sent to the named handler of each node that this
+// one links to, at every new link. So a node that joins, or was cut off, makes
+// up for the broadcasts that it missed.
+func (n *Node) Share(name string, export func() (requests [][]byte)) {
+	n.hooks.mu.Lock()
+	defer n.hooks.mu.Unlock()
+	if n.hooks.shares == nil {
+		n.hooks.shares = map[string]func() [][]byte{}
+	}
+	n.hooks.shares[name] = export
 }
 
 // OnOwnership has f called after the answers of Owns have changed.
@@ -65,6 +79,20 @@ func (h *hooks) userChanged(user string, online bool) {
 	for _, f := range h.users {
 		h.notify(func() { f(user, online) })
 	}
+}
+
+func (h *hooks) ownershipChanged() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, f := range h.ownership {
+		h.notify(f)
+	}
+}
+
+func (h *hooks) shared() map[string]func() [][]byte {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.shares)
 }
 
 // notify runs f after the notifications before it. The caller holds mu.

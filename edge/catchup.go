@@ -50,6 +50,8 @@ type catching struct {
 	reads [proto.Lanes]int
 }
 
+func isNotice(m *proto.Message) bool { return m.Lost != proto.NoGap }
+
 func kind(m *proto.Message) int {
 	if m.Keyed() {
 		return keyed
@@ -94,11 +96,19 @@ func (sub *subscription) withhold(m *proto.Message) bool {
 	lane := &sub.lag[m.Priority]
 	t := lane.tracks[kind(m)]
 	switch {
-	case m.Lost != proto.NoGap && sub.confirmed:
+	case isNotice(m) && sub.confirmed:
 		return false
 	case !sub.confirmed, t.behind && lane.reading:
-		if len(lane.held) == maxHeld {
-			lane.held, lane.spoilt = nil, true
+		if len(lane.held) >= maxHeld {
+			// A notice can't be fetched again, and one tells of a gap as well as many.
+			if i := slices.IndexFunc(lane.held, isNotice); i >= 0 {
+				wide := *lane.held[i]
+				wide.Topic, wide.Unkeyed = "", false
+				lane.held = []*proto.Message{&wide}
+			} else {
+				lane.held = nil
+			}
+			lane.spoilt = true
 		}
 		lane.held = append(lane.held, m)
 		return true
@@ -135,8 +145,8 @@ func (sub *subscription) begin(start topic.Start) {
 	for _, m := range held {
 		sub.offer(m)
 	}
-	if sub.lag != nil && !missed && !l.behind() {
-		sub.lag = nil // nothing was pulled, so no live event can be a repeat
+	if sub.lag != nil && !missed && l.passed(sub.s.shard.mark) {
+		sub.lag = nil // nothing was pulled, and no event from before the start is on its way
 	}
 	if !sub.lag.behind() {
 		sub.announce()

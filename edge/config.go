@@ -93,4 +93,9 @@ type Homes interface {
 	// Arrive and Depart count a user's sessions on this node.
 	Arrive(user string, done func())
 	Depart(user string)
+	// Enter and Exit count a user's sessions in a topic, for presence.
+	Enter(topic, user, info string)
+	Exit(topic, user string)
+	// Joined reports whether the homes have been found.
+	Joined() bool
 }

@@ -77,6 +77,9 @@ func (srv *Server) admit(v visitor, first proto.Frame) (*session, error) {
 	if srv.sessionCount() >= int64(srv.config.MaxSessions) {
 		return nil, proto.Errorf(proto.CodeOverloaded, "the node has memory for no more than %d sessions", srv.config.MaxSessions).After(5 * time.Second)
 	}
+	if err := srv.accepting(); err != nil {
+		return nil, err
+	}
 	if !srv.enter() {
 		return nil, errShutdown()
 	}

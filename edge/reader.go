@@ -73,7 +73,7 @@ func (r *reader) arrive() {
 	if !s.link.Handshake() {
 		return
 	}
-	err := s.srv.users.arrive(s, func() { s.shard.post(func() { s.control(&proto.Ready{}) }) })
+	err := s.srv.users.arrive(s, func() { s.shard.post(s.arrived) })
 	if r.proven = err == nil; !r.proven {
 		s.shard.post(func() { s.close(err) })
 	}
@@ -194,6 +194,9 @@ func (r *reader) checkSubscribe(f *proto.Subscribe) error {
 }
 
 func (srv *Server) maySubscribe(grants *proto.Grants, pattern string) bool {
+	if name, ok := proto.PresenceOf(pattern); ok {
+		return grants.User != "" && proto.Granted(grants.Subscribe, name)
+	}
 	_, private := proto.TopicUser(pattern)
 	return !private && (proto.Granted(grants.Subscribe, pattern) || proto.Granted(srv.config.PublicSubscribe, pattern))
 }

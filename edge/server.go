@@ -24,6 +24,7 @@ type Server struct {
 	sessions [transports]atomic.Int64
 	dealt    atomic.Uint64 // sessions handed to shards so far
 	refusals refusals
+	draining atomic.Bool
 
 	// ctx ends when no connection should stay open any longer.
 	ctx     context.Context
@@ -106,12 +107,14 @@ func (srv *Server) Close() {
 
 // Recheck applies Config.Current to a user's sessions. Those whose grants no
 // longer hold get no further event until they show a new token.
-func (srv *Server) Recheck(user string) {
-	sessions := srv.users.sessionsOf(user)
+func (srv *Server) Recheck(user string) { srv.visit(srv.users.sessionsOf(user), (*session).recheck) }
+
+// visit has each session's shard run task, and waits.
+func (srv *Server) visit(sessions []*session, task func(*session)) {
 	done := make(chan struct{}, len(sessions))
 	for _, s := range sessions {
 		s.shard.post(func() {
-			s.recheck()
+			task(s)
 			done <- struct{}{}
 		})
 	}

@@ -38,6 +38,7 @@ type session struct {
 	pingedAt         time.Duration
 	expires          time.Duration
 	staleAt, closeAt time.Duration // 0 unless the token is stale; unless closing
+	proven           bool          // the handshake is complete, and the user online
 	tokens           uint64        // the number of the last Token frame applied
 }
 

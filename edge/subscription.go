@@ -58,6 +58,7 @@ func (s *session) subscribe(f *proto.Subscribe) {
 	s.subs[f.Sub], s.lastSub = sub, f.Sub
 	s.unconfirmed++
 	s.srv.routes.add(s.shard, sub)
+	sub.enter()
 	s.srv.config.Homes.Watch(f.Pattern, f.Cursor, func(start topic.Start) {
 		s.shard.post(func() { sub.confirm(start) })
 	})
@@ -71,7 +72,9 @@ func (sub *subscription) confirm(start topic.Start) {
 	sub.confirmed, sub.start = true, start.From
 	s.unconfirmed--
 	s.control(&proto.Subscribed{Sub: sub.id, Cursor: start.From, Gap: start.Gap, Forget: start.Forget})
-	sub.begin(start)
+	if sub.begin(start); sub.id == proto.UserSub {
+		s.sayReady()
+	}
 }
 
 func (s *session) unsubscribe(id uint64) {
@@ -90,6 +93,7 @@ func (s *session) unsubscribe(id uint64) {
 }
 
 func (s *session) detach(sub *subscription) {
+	sub.exit()
 	s.srv.routes.remove(sub)
 	s.srv.config.Homes.Unwatch(sub.pattern)
 	sub.route = nil

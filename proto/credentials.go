@@ -35,6 +35,8 @@ type Grants struct {
 	PublishHigh []string
 	// SharedKeys are topics on which the user's keys and ids are everybody's.
 	SharedKeys []string
+	// Info is JSON that others see of the user in a topic's presence, or empty.
+	Info string
 }
 
 // Granted reports whether one of the grant's patterns covers all of pattern.

@@ -30,6 +30,7 @@ const (
 	CodeTooSlow      Code = "too_slow"
 	CodeReplaced     Code = "replaced"
 	CodeShutdown     Code = "shutdown"
+	CodeDisconnected Code = "disconnected"
 )
 
 // Advice tells a client what to do after a Close.
@@ -49,7 +50,7 @@ func (c Code) Advice() Advice {
 	switch c {
 	case CodeUnauthorized, CodeTokenExpired, CodeTokenStale:
 		return Refresh
-	case CodeProtocol, CodeVersion, CodeOrigin, CodeReplaced, CodeTooLarge, CodeInvalid:
+	case CodeProtocol, CodeVersion, CodeOrigin, CodeReplaced, CodeDisconnected, CodeTooLarge, CodeInvalid:
 		return Stop
 	default:
 		return Retry

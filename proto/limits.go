@@ -15,6 +15,8 @@ const (
 	MaxHello = 8 << 10
 	// MaxName bounds a user id, a device, a key and an idempotency id.
 	MaxName = 255
+	// MaxInfo bounds what a token says of its user for presence.
+	MaxInfo = 1 << 10
 	// MaxOrigins bounds the entries of a cursor.
 	MaxOrigins = 256
 	// MaxServerFrame bounds a frame that a server sends, whatever its settings.

@@ -18,7 +18,9 @@ type Message struct {
 	// Expires is when the event is no longer worth delivering, on the scale of N, or 0.
 	Expires uint64
 	// Mute is the client that must not get this event, or 0.
-	Mute     uint64
+	Mute uint64
+	// Holder is the origin of the node whose session keeps an ephemeral key alive, or 0.
+	Holder   uint64
 	Priority Priority
 	Deleted  bool
 	// Lost, if set, makes this a notice that events up to Stamp are gone, from

@@ -12,7 +12,10 @@ const (
 	AnyRest    = ">"
 )
 
-const userPrefix = "$user."
+const (
+	userPrefix     = "$user."
+	presencePrefix = "$presence."
+)
 
 // CheckTopic says why s is not a topic.
 func (l Limits) CheckTopic(s string) error {
@@ -105,6 +108,16 @@ func UserTopic(user string) string { return userPrefix + user }
 
 // TopicUser returns the user whose reserved topic this is.
 func TopicUser(topic string) (user string, ok bool) { return strings.CutPrefix(topic, userPrefix) }
+
+// PresenceTopic is the reserved topic whose current state is who is in topic:
+// each key is a user, and its data their info. Subscribing to it is being in topic.
+func PresenceTopic(topic string) string { return presencePrefix + topic }
+
+// PresenceOf returns the topic whose PresenceTopic a subscription names.
+func PresenceOf(pattern string) (topic string, ok bool) {
+	topic, ok = strings.CutPrefix(pattern, presencePrefix)
+	return topic, ok && !HasWildcard(topic) && !Reserved(topic)
+}
 
 // Exact reports whether a subscription names one topic.
 func Exact(pattern string) bool {

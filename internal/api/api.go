@@ -29,8 +29,8 @@ type Settings struct {
 type Config struct {
 	Settings
 	Limits proto.Limits
-	// Key is the API key.
-	Key string
+	// Key is the API key. KeyAlso, if set, is accepted too, while a secret is being replaced.
+	Key, KeyAlso string
 	// Node is this node's name.
 	Node string
 	// Public says that there are topics which need no token.
@@ -44,7 +44,11 @@ type Config struct {
 	Endpoints func(apiHost string) ([]proto.Endpoint, error)
 	// Members are the cluster's live nodes.
 	Members func() []Member
-	Metrics http.Handler
+	// Ready says why the node should get no traffic.
+	Ready func() error
+	// Disconnect closes a user's sessions on every node.
+	Disconnect func(ctx context.Context, user string) error
+	Metrics    http.Handler
 }
 
 // Homes is what the API needs from the homes of topics and users.
@@ -84,6 +88,7 @@ func New(cfg Config) *API {
 	a.registerCredentials(described)
 	a.registerUsers(described)
 	a.registerTopics(described)
+	a.registerPresence(described)
 	a.registerStatus(described)
 
 	a.mux.HandleFunc("GET "+proto.StreamPath, a.serveStream)
@@ -119,7 +124,8 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (a *API) hasKey(r *http.Request) bool {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(key), a.key) == 1
+	return strings.EqualFold(scheme, "Bearer") && (subtle.ConstantTimeCompare([]byte(key), a.key) == 1 ||
+		a.cfg.KeyAlso != "" && subtle.ConstantTimeCompare([]byte(key), []byte(a.cfg.KeyAlso)) == 1)
 }
 
 // serveUnknown answers as ServeMux would, but with a problem.

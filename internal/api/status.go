@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -14,7 +15,11 @@ const (
 
 // Member is a node of the cluster.
 type Member struct {
-	Name string `json:"name"`
+	Name       string `json:"name"`
+	Address    string `json:"address,omitempty" doc:"Where other nodes reach it."`
+	State      string `json:"state" enum:"up,draining,unreachable"`
+	Self       bool   `json:"self,omitempty" doc:"Whether it is the node that answered."`
+	Partitions int    `json:"partitions" doc:"How many of the 1,024 groups of topics it is home to."`
 }
 
 // Cluster lists the live nodes.
@@ -43,6 +48,6 @@ func (a *API) registerStatus(to huma.API) {
 	register(to, huma.Operation{
 		OperationID: "ready", Method: http.MethodGet, Path: readyPath, Security: keyless, Summary: "Pass while the node should get traffic",
 	}, func(context.Context, *struct{}) (*answer[Health], error) {
-		return &answer[Health]{Health{"ok"}}, context.Cause(a.life)
+		return &answer[Health]{Health{"ok"}}, cmp.Or(context.Cause(a.life), a.cfg.Ready())
 	})
 }

@@ -84,7 +84,7 @@ func writeState(w io.Writer, snapshot topic.Snapshot) (err error) {
 	return err
 }
 
-func appendValue(b []byte, m *proto.Message, dec *codec.Decoder) ([]byte, error) {
+func eventOf(m *proto.Message, dec *codec.Decoder) (*proto.Event, error) {
 	body, _, err := codec.Split(m.Frame, proto.MaxServerFrame)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,14 @@ func appendValue(b []byte, m *proto.Message, dec *codec.Decoder) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	e := frame.(*proto.Event)
+	return frame.(*proto.Event), nil
+}
+
+func appendValue(b []byte, m *proto.Message, dec *codec.Decoder) ([]byte, error) {
+	e, err := eventOf(m, dec)
+	if err != nil {
+		return nil, err
+	}
 	v := Value{Key: e.Key, Sender: e.Sender, Own: e.Flags&proto.OwnKey != 0, Priority: m.Priority.String(), Time: m.Time().UTC()}
 	// Space around a value would be lost to whoever reads the answer.
 	isJSON := json.Valid(e.Data) && utf8.Valid(e.Data) && len(bytes.TrimSpace(e.Data)) == len(e.Data)

@@ -26,14 +26,17 @@ const (
 type Config struct {
 	// Secret signs and verifies HS256 tokens.
 	Secret string
-	JWKS   JWKS
-	Limits proto.Limits
-	Log    *slog.Logger
+	// SecretAlso, if set, verifies them too, while a secret is being replaced.
+	SecretAlso string
+	JWKS       JWKS
+	Limits     proto.Limits
+	Log        *slog.Logger
 }
 
 // Authority mints and verifies tokens. Its errors are *proto.Error.
 type Authority struct {
 	secret  []byte
+	secrets jwt.VerificationKeySet
 	limits  proto.Limits
 	parser  *jwt.Parser
 	cutoffs *cutoffs
@@ -43,6 +46,9 @@ type Authority struct {
 // New makes an Authority. It does not wait for the JWKS.
 func New(cfg Config) (*Authority, error) {
 	a := &Authority{secret: []byte(cfg.Secret), limits: cfg.Limits, cutoffs: newCutoffs(cutoffsPerGeneration)}
+	if a.secrets.Keys = []jwt.VerificationKey{a.secret}; cfg.SecretAlso != "" {
+		a.secrets.Keys = append(a.secrets.Keys, []byte(cfg.SecretAlso))
+	}
 	if err := cfg.JWKS.check(); err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func (a *Authority) Verify(ctx context.Context, token string) (*proto.Grants, er
 	var c claims
 	parsed, err := a.parser.ParseWithClaims(token, &c, func(t *jwt.Token) (any, error) {
 		if t.Method == jwt.SigningMethodHS256 {
-			return a.secret, nil
+			return a.secrets, nil
 		}
 		return a.keys.find(ctx, t)
 	})

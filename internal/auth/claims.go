@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/golang-jwt/jwt/v5"
 
@@ -22,6 +23,7 @@ type claims struct {
 	Publish     jwt.ClaimStrings `json:"publish,omitempty"`
 	PublishHigh jwt.ClaimStrings `json:"publish_high,omitempty"`
 	SharedKeys  jwt.ClaimStrings `json:"shared_keys,omitempty"`
+	Info        json.RawMessage  `json:"info,omitempty"`
 }
 
 func (c *claims) checkTimes(now time.Time) error {
@@ -43,6 +45,7 @@ func claimsOf(g *proto.Grants) *claims {
 		RegisteredClaims: jwt.RegisteredClaims{Subject: g.User, ID: g.TokenID},
 		Issued:           instant{g.Issued}, Expires: instant{g.Expires}, Device: g.Device,
 		Subscribe: g.Subscribe, Publish: g.Publish, PublishHigh: g.PublishHigh, SharedKeys: g.SharedKeys,
+		Info: json.RawMessage(g.Info),
 	}
 }
 
@@ -50,6 +53,7 @@ func (c *claims) grants() *proto.Grants {
 	return &proto.Grants{
 		User: c.Subject, Device: c.Device, TokenID: c.ID, Issued: c.Issued.Time, Expires: c.Expires.Time,
 		Subscribe: c.Subscribe, Publish: c.Publish, PublishHigh: c.PublishHigh, SharedKeys: c.SharedKeys,
+		Info: string(c.Info),
 	}
 }
 
@@ -63,6 +67,12 @@ func checkGrants(g *proto.Grants, limits proto.Limits) error {
 	}
 	if err := proto.CheckName("device", g.Device); err != nil {
 		return err
+	}
+	if len(g.Info) > proto.MaxInfo {
+		return proto.Errorf(proto.CodeTooLarge, "the info is %d bytes; the limit is %d", len(g.Info), proto.MaxInfo)
+	}
+	if g.Info != "" && (!utf8.ValidString(g.Info) || !json.Valid([]byte(g.Info))) {
+		return proto.Errorf(proto.CodeInvalid, "the info is not JSON in UTF-8")
 	}
 	for _, grant := range []struct {
 		name     string

@@ -34,6 +34,7 @@ type commands struct {
 	Sub     subCmd     `cmd:"" help:"Print the events of topics, and of a user."`
 	Pub     pubCmd     `cmd:"" help:"Publish DATA, or each line of standard input."`
 	Token   tokenCmd   `cmd:"" help:"Print a token for a user."`
+	Keys    keysCmd    `cmd:"" help:"Print the API key and the token secret, as generated or as derived from the cluster secret."`
 	Status  statusCmd  `cmd:"" help:"Say whether a node is ready, and list its cluster."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }

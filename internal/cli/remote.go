@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/buzz/buzz/client"
@@ -79,15 +81,21 @@ func (c *statusCmd) Run(ctx context.Context, stdio Stdio) error {
 	if err := c.get(ctx, "/v1/cluster", &cluster); err != nil {
 		return err
 	}
-	if err := c.get(ctx, "/readyz", new(api.Health)); err != nil {
-		return fmt.Errorf("the node is not ready: %w", err)
+	verdict, err := "ready", c.get(ctx, "/readyz", new(api.Health))
+	if err != nil {
+		verdict, err = "not ready", fmt.Errorf("the node is not ready: %w", err)
 	}
 	if c.JSON {
-		return json.NewEncoder(stdio.Out).Encode(cluster)
+		return errors.Join(err, json.NewEncoder(stdio.Out).Encode(cluster))
 	}
-	fmt.Fprintf(stdio.Out, "%s is ready. Live nodes: %d\n", c.API, len(cluster.Nodes))
-	for _, member := range cluster.Nodes {
-		fmt.Fprintf(stdio.Out, "  %s\n", printable(member.Name))
+	fmt.Fprintf(stdio.Out, "%s is %s. Live nodes: %d\n", c.API, verdict, len(cluster.Nodes))
+	table := tabwriter.NewWriter(stdio.Out, 0, 0, 2, ' ', 0)
+	for _, m := range cluster.Nodes {
+		fmt.Fprintf(table, "  %s", printable(m.Name))
+		if m.Address != "" {
+			fmt.Fprintf(table, "\t%s\t%s\t%d partitions", printable(m.Address), printable(m.State), m.Partitions)
+		}
+		fmt.Fprintln(table)
 	}
-	return nil
+	return errors.Join(err, table.Flush())
 }

@@ -31,6 +31,7 @@ func (c *serveCmd) Run(ctx context.Context, stdio Stdio) error {
 	n.TuneRuntime()
 	<-ctx.Done()
 	c.Log.Info("stopping")
+	n.Drain()
 	return nil
 }
 

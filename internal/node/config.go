@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/buzz/buzz/cluster"
 	"github.com/buzz/buzz/edge"
 	"github.com/buzz/buzz/internal/api"
 	"github.com/buzz/buzz/internal/auth"
@@ -37,6 +38,9 @@ type Config struct {
 	Memory      Size `default:"0" help:"The node's memory budget, such as 4GiB. 0 means three quarters of the container's or machine's."`
 	MaxSessions int  `default:"0" help:"Most sessions. 0 means as many as --memory has room for."`
 
+	Cluster  cluster.Settings `embed:"" group:"Cluster"`
+	Draining `embed:"" group:"Cluster"`
+
 	JWKS          auth.JWKS `embed:"" group:"Tokens from an identity provider"`
 	edge.Settings `embed:"" group:"Sessions"`
 	Limits        proto.Limits `embed:"" group:"Events"`
@@ -60,7 +64,7 @@ func DefaultConfig() Config {
 
 // check says what is wrong with c, naming each setting as its flag.
 func (c *Config) check() error {
-	errs := []error{c.checkNumbers(), c.checkURLs(), proto.CheckName("--node name", c.Node)}
+	errs := []error{c.checkNumbers(), c.checkURLs(), c.checkCluster(), proto.CheckName("--node name", c.Node)}
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,10 +33,15 @@ type Node struct {
 	cfg      Config // with its defaults and secrets filled in
 	secret   string
 	identity certs.Source
-	auth     *auth.Authority
-	homes    *cluster.Node
-	edge     *edge.Server
-	api      *api.API
+	// What the second cluster secret makes acceptable too.
+	apiKeyAlso, tokenSecretAlso string
+	// selfSigned are the certificates that this node or a peer may have made itself.
+	selfSigned []certs.Source
+	draining   atomic.Bool
+	auth       *auth.Authority
+	homes      *cluster.Node
+	edge       *edge.Server
+	api        *api.API
 
 	undo    []func() // run in reverse by Close
 	closing sync.Once
@@ -113,6 +119,12 @@ func (n *Node) fillDefaults() (err error) {
 
 func (n *Node) loadSecrets() (err error) {
 	c := &n.cfg
+	if c.APIKey == "" {
+		n.apiKeyAlso = derive(c.ClusterSecretAlso, apiKeyName)
+	}
+	if c.TokenSecret == "" {
+		n.tokenSecretAlso = derive(c.ClusterSecretAlso, tokenSecretName)
+	}
 	if c.APIKey, err = c.ensure(apiKeyName, c.APIKey); err != nil {
 		return err
 	}
@@ -124,7 +136,7 @@ func (n *Node) loadSecrets() (err error) {
 }
 
 func (n *Node) loadIdentity() (err error) {
-	if n.cfg.TLSCert == "" {
+	if n.selfSigned = n.cfg.clusterCertificates(); n.cfg.TLSCert == "" {
 		n.identity = certs.SelfSigned(n.secret)
 	} else if n.identity, err = certs.Files(n.cfg.TLSCert, n.cfg.TLSKey, n.cfg.Log); err != nil {
 		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
@@ -134,7 +146,7 @@ func (n *Node) loadIdentity() (err error) {
 
 func (n *Node) startAuth() (err error) {
 	c := &n.cfg
-	if n.auth, err = auth.New(auth.Config{Secret: c.TokenSecret, JWKS: c.JWKS, Limits: c.Limits, Log: c.Log}); err == nil {
+	if n.auth, err = auth.New(auth.Config{Secret: c.TokenSecret, SecretAlso: n.tokenSecretAlso, JWKS: c.JWKS, Limits: c.Limits, Log: c.Log}); err == nil {
 		n.onClose(n.auth.Close)
 	}
 	return err
@@ -149,7 +161,7 @@ func (n *Node) listen() (err error) {
 
 func (n *Node) startEdge() (err error) {
 	c := &n.cfg
-	n.homes = cluster.New(cluster.Config{Name: c.Node, Topics: c.Topics, Memory: c.Memory.share(topicsShare), Log: c.Log})
+	n.homes = n.newHomes()
 	n.edge, err = edge.New(edge.Config{
 		Settings: c.Settings, Limits: c.Limits, Node: c.Node,
 		QueueMemory: c.Memory.share(queuesShare), MaxSessions: c.MaxSessions,
@@ -158,9 +170,11 @@ func (n *Node) startEdge() (err error) {
 	if err != nil {
 		return err
 	}
-	n.homes.Start(n.edge)
 	n.onClose(n.homes.Close)
 	n.onClose(n.edge.Close)
+	if err := n.homes.Start(n.edge); err != nil {
+		return err
+	}
 	return n.edge.Serve(edge.Listeners{
 		UDP: c.Sockets.UDP, TCP: c.Sockets.TCP, PlainTCP: c.PlainTCP,
 		TLS:        certs.ServerConfig(n.identity, n.secret),
@@ -174,8 +188,9 @@ func (n *Node) startAPI() error {
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(n.edge, n.homes, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	n.api = api.New(api.Config{
-		Settings: c.API, Limits: c.Limits, Key: c.APIKey, Node: c.Node, Public: len(c.PublicSubscribe) > 0,
+		Settings: c.API, Limits: c.Limits, Key: c.APIKey, KeyAlso: n.apiKeyAlso, Node: c.Node, Public: len(c.PublicSubscribe) > 0,
 		Homes: n.homes, Edge: n.edge, Auth: n.auth, Endpoints: n.endpoints, Members: n.members,
+		Ready: n.ready, Disconnect: n.disconnect,
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
 	})
 	if c.Sockets.API != nil {
@@ -209,12 +224,4 @@ func (n *Node) serveAPI() {
 		}
 		serving.Wait()
 	})
-}
-
-func (n *Node) members() []api.Member {
-	var members []api.Member
-	for _, m := range n.homes.Members() {
-		members = append(members, api.Member{Name: m.Name})
-	}
-	return members
 }

@@ -2,13 +2,17 @@ package node
 
 import (
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/buzz/buzz/certs"
 )
 
 const minSecret = 32
@@ -18,6 +22,9 @@ type Secrets struct {
 	Data        string `default:"./buzz-data" help:"The node's directory. Secrets that are not set are kept in it."`
 	APIKey      string `help:"The HTTP API's key, of 32 characters or more. Prefer the variable: other users can see flags." placeholder:"KEY"`
 	TokenSecret string `help:"The HS256 secret of tokens, of 32 characters or more. Prefer the variable." placeholder:"SECRET"`
+
+	ClusterSecret     string `help:"What the nodes of a cluster share, of 32 characters or more. The two above derive from it where unset. Prefer the variable." placeholder:"SECRET"`
+	ClusterSecretAlso string `help:"A second cluster secret to accept, while one replaces the other." placeholder:"SECRET"`
 }
 
 // The names of the secrets' files and, where they have one, flags.
@@ -40,6 +47,9 @@ func (s Secrets) find(name, given string) (string, error) {
 	if given != "" {
 		return given, checkSecret(name, given, variable+" (--"+name+")")
 	}
+	if s.ClusterSecret != "" {
+		return derive(s.ClusterSecret, name), s.checkClusterSecrets()
+	}
 	path := filepath.Join(s.Data, name)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -49,6 +59,26 @@ func (s Secrets) find(name, given string) (string, error) {
 	}
 	secret := strings.TrimSpace(string(text))
 	return secret, checkSecret(name, secret, path)
+}
+
+// derive gives the secret of that name in a cluster, or "" outside one.
+func derive(clusterSecret, name string) string {
+	if clusterSecret == "" {
+		return ""
+	}
+	key := certs.Derive(clusterSecret, name)
+	return hex.EncodeToString(key[:])
+}
+
+func (s Secrets) clusterSecrets() []string {
+	return slices.DeleteFunc([]string{s.ClusterSecret, s.ClusterSecretAlso}, func(secret string) bool { return secret == "" })
+}
+
+func (s Secrets) checkClusterSecrets() (err error) {
+	for i, secret := range s.clusterSecrets() {
+		err = errors.Join(err, checkSecret("", secret, []string{"BUZZ_CLUSTER_SECRET", "BUZZ_CLUSTER_SECRET_ALSO"}[i]))
+	}
+	return err
 }
 
 func checkSecret(name, secret, source string) error {
@@ -65,7 +95,7 @@ func checkSecret(name, secret, source string) error {
 // directory, that secret lasts as long as the node.
 func (s Secrets) ensure(name, given string) (string, error) {
 	fresh := rand.Text() + rand.Text()
-	if given == "" && s.Data == "" {
+	if given == "" && s.Data == "" && s.ClusterSecret == "" {
 		return fresh, nil
 	}
 	secret, err := s.find(name, given)

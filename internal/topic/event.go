@@ -18,6 +18,8 @@ type Publication struct {
 	Client uint64
 	// IfN, if set, makes a delete apply only while the key's value has that stamp.
 	IfN uint64
+	// Via is the origin of the node that passed it on, or 0.
+	Via uint64
 }
 
 // Target is the topic that p goes to, which for a user is their reserved topic.

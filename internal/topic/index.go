@@ -60,6 +60,23 @@ func (x *Index[T]) Match(dst []T, topic string) []T {
 	return x.wild.patternsOf(dst, topic, !proto.Reserved(topic))
 }
 
+// Each visits every pattern, with "" for a wildcard.
+func (x *Index[T]) Each(visit func(exact string, v T)) {
+	for pattern, v := range x.exact {
+		visit(pattern, v)
+	}
+	x.wild.each(func(v T) { visit("", v) })
+}
+
+func (t *tree[T]) each(visit func(T)) {
+	if t.set {
+		visit(t.value)
+	}
+	for _, child := range t.children {
+		child.each(visit)
+	}
+}
+
 // tree holds values under names, one level for each segment.
 type tree[T any] struct {
 	children map[string]*tree[T]

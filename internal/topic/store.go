@@ -1,7 +1,7 @@
 package topic
 
 import (
-	"hash/maphash"
+	"cmp"
 	"strings"
 	"time"
 
@@ -31,10 +31,9 @@ type Store struct {
 	// Where Sweep and reclaim go on in all.
 	sweepAt, reclaimAt int
 
-	// What was lost with the topics that have been forgotten: by the hash of the
-	// name, so that few other topics get a needless gap, and in all, for wildcards.
-	seed      maphash.Seed
-	forgot    [1024]losses
+	// What was lost with the topics that have been forgotten: by partition,
+	// so that few other topics get a needless gap, and in all, for wildcards.
+	forgot    [Partitions]losses
 	forgotAny losses
 
 	event proto.Event // reused, because it escapes through encode
@@ -47,7 +46,6 @@ func NewStore(origin, now uint64, limits Limits, budget int64, encode func(*prot
 		limits: limits, budget: budget, encode: encode,
 		last:   proto.Stamp{Origin: origin, N: now},
 		topics: map[string]*topic{},
-		seed:   maphash.MakeSeed(),
 	}
 }
 
@@ -55,6 +53,9 @@ func micros(d time.Duration) uint64 { return uint64(d.Microseconds()) }
 
 // Last is the newest stamp.
 func (s *Store) Last() proto.Stamp { return s.last }
+
+// Bump makes every later stamp higher than n.
+func (s *Store) Bump(n uint64) { s.last.N = max(s.last.N, n) }
 
 // Publish stamps and keeps p. The message is nil if there is nothing to deliver.
 func (s *Store) Publish(p *Publication, now uint64) (*proto.Message, Receipt, error) {
@@ -110,6 +111,9 @@ func (s *Store) message(p *Publication, name string, slot proto.Slot) *proto.Mes
 	} else if p.TTL > 0 {
 		m.Expires = m.N + micros(p.TTL)
 	}
+	if p.Flags&proto.Ephemeral != 0 && !m.Deleted {
+		m.Holder = cmp.Or(p.Via, m.Origin)
+	}
 	if p.Flags&proto.NoEcho != 0 {
 		m.Mute = p.Client
 	}
@@ -119,7 +123,7 @@ func (s *Store) message(p *Publication, name string, slot proto.Slot) *proto.Mes
 }
 
 func (s *Store) forgotten(name string) *losses {
-	return &s.forgot[maphash.String(s.seed, name)%uint64(len(s.forgot))]
+	return &s.forgot[Partition(name)]
 }
 
 // open finds or makes a topic.

@@ -14,8 +14,8 @@ type topic struct {
 	ids     *idSet
 	lost    *losses
 	lanes   uint8 // a bit for each priority ever kept
-	// How many entries of state are deletions, and how many have a ttl.
-	deleted, expiring int
+	// How many entries of state are deletions, how many have a ttl, and how many are ephemeral.
+	deleted, expiring, leased int
 }
 
 // losses are, for each lane, the highest stamps of events that are gone without
@@ -51,6 +51,9 @@ func (t *topic) keep(m *proto.Message) {
 }
 
 func (t *topic) tally(m *proto.Message, delta int) {
+	if m.Holder != 0 {
+		t.leased += delta
+	}
 	if m.Deleted {
 		t.deleted += delta
 	} else if m.Expires != 0 {

@@ -1,0 +1,194 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/buzz/buzz/internal/topic"
+	"github.com/buzz/buzz/proto"
+)
+
+// ownership is a node's view of where partitions live. Nobody decides that for
+// the cluster. Each node says what it holds, hands to a better-ranked node what
+// belongs there, and takes what belongs to it and has no holder. Two holders of
+// one partition, as after a split, merge by that same handover.
+type ownership struct {
+	// The versions of this node's claims at which it last began to serve, and to hold, each partition.
+	since, heldSince [topic.Partitions]uint64
+	// broken is when each partition last lost its topics, or was merged. An older cursor gets a gap.
+	broken [topic.Partitions]uint64
+	// orphaned have had no holder since orphanedAt.
+	orphaned   partitions
+	orphanedAt time.Duration
+	// inUse says that some node of the cluster has been Used.
+	inUse bool
+
+	moving bool // a handover is under way
+	// settled says that nothing was left to hand over, and no node has come or gone since.
+	settled bool
+	// changedAt is when a node last came, went or began to drain.
+	changedAt time.Duration
+	ranked    []*peer // the nodes that targets was computed from
+	targets   [topic.Partitions]*peer
+}
+
+func (c *core) held(by []*peer) (all partitions) {
+	for _, p := range by {
+		all = all.with(p.Held)
+	}
+	return all
+}
+
+// use notes that the node has a subscriber or an event.
+func (c *core) use() {
+	if !c.self.Used {
+		c.self.Used, c.inUse = true, true
+		c.announce(noPartitions)
+	}
+}
+
+func (c *core) claims(breaks partitions, past map[uint64]uint64) *claims {
+	f := c.self.claims
+	f.Clock, f.Stamped = c.clock(), c.stamped
+	for _, p := range c.reachable()[1:] {
+		f.Links = appendPair(f.Links, p.Origin, 0)
+	}
+	for partition := range breaks.all() {
+		if n := c.broken[partition]; n != 0 {
+			f.Breaks = appendPair(f.Breaks, uint64(partition), n)
+		}
+	}
+	for _, origin := range slices.Sorted(maps.Keys(past)) {
+		f.Past = appendPair(f.Past, origin, past[origin])
+	}
+	return &f
+}
+
+// announce tells every peer this node's claims, and which partitions have just broken.
+func (c *core) announce(breaks partitions) {
+	f := c.claims(breaks, nil)
+	for p := range c.linked() {
+		c.send(p, f)
+	}
+}
+
+func (c *core) receiveClaims(p *peer, f *claims) {
+	c.store.Bump(f.Clock)
+	first, old := !p.greeted, p.claims
+	p.claims, p.greeted = *f, true
+	p.Links, p.Breaks, p.Past = slices.Clone(f.Links), nil, nil
+	c.inUse = c.inUse || f.Used
+	c.settled = false
+	if first {
+		for origin, until := range pairs(f.Past) {
+			c.remember(origin, until)
+		}
+		if f.Stamped > p.heard {
+			// It stamped events while there was no link.
+			missed := f.Held
+			if f.Version != old.Version {
+				missed = allPartitions
+			}
+			c.lose(missed, proto.High, proto.Unreachable)
+		}
+		old.Held = noPartitions
+		c.announce(noPartitions)
+	}
+	var broke partitions
+	for partition, n := range pairs(f.Breaks) {
+		if partition < topic.Partitions && n > c.broken[partition] {
+			c.broken[partition] = n
+			broke.add(int(partition))
+		}
+	}
+	c.lose(broke, proto.High, proto.Reset)
+	c.sendInterest(p, f.Held.without(old.Held))
+	c.dropUnreported(f.Serving)
+	c.advanceAll()
+}
+
+// acquire begins to serve partitions, of which breaks have lost their continuity.
+func (c *core) acquire(gained, breaks partitions) {
+	c.self.Version++
+	for partition := range gained.without(c.self.Serving).all() {
+		c.since[partition] = c.self.Version
+	}
+	for partition := range gained.without(c.self.Held).all() {
+		c.heldSince[partition] = c.self.Version
+	}
+	c.self.Held, c.self.Serving = c.self.Held.with(gained), c.self.Serving.with(gained)
+	if breaks != noPartitions {
+		c.store.Bump(max(c.clock()+1, c.now.Wall))
+		for partition := range breaks.all() {
+			c.broken[partition] = c.clock()
+		}
+		c.lose(breaks, proto.High, proto.Reset)
+	}
+	c.settled = false
+	c.announce(breaks)
+	c.above.ownershipChanged()
+	c.reconcilePresence(gained)
+	c.reportUsers(gained)
+	c.endLeases()
+	c.advanceAll()
+}
+
+// rank brings targets up to date. A target is nil if every node is draining.
+func (c *core) rank() {
+	nodes := slices.DeleteFunc(c.reachable(), func(p *peer) bool { return p.Draining })
+	if slices.Equal(nodes, c.ranked) {
+		return
+	}
+	c.ranked, c.changedAt, c.settled = nodes, c.now.Mono, false
+	clear(c.targets[:])
+	for _, p := range nodes {
+		for partition, best := range &c.targets {
+			c.targets[partition] = better(best, p, partition)
+		}
+	}
+}
+
+// takeOver claims, empty, this node's share of the partitions whose holder is gone.
+func (c *core) takeOver() {
+	orphans := c.held(c.peers).with(c.self.Held).inverse()
+	unheard := slices.ContainsFunc(c.peers, func(p *peer) bool { return p.Version == 0 && c.now.Mono-p.downAt < linkPatience })
+	if !c.founded || unheard {
+		orphans = noPartitions
+	}
+	if orphans.without(c.orphaned) != noPartitions {
+		c.orphanedAt = c.now.Mono
+	}
+	if c.orphaned = orphans; orphans == noPartitions || c.now.Mono-c.orphanedAt < orphanGrace {
+		return
+	}
+	c.rank()
+	var mine, breaks partitions
+	for partition := range orphans.all() {
+		if c.targets[partition] == c.self {
+			mine.add(partition)
+		}
+	}
+	if mine == noPartitions {
+		return
+	}
+	if c.inUse {
+		breaks = mine
+		c.log.Warn("taking over partitions that have no home; their topics start empty", "partitions", mine.count())
+	}
+	c.counts.takenOver += uint64(mine.count())
+	c.acquire(mine, breaks)
+}
+
+// endLeases deletes the ephemeral keys of nodes that are gone.
+func (c *core) endLeases() {
+	for _, m := range c.store.Leased() {
+		_, gone := c.past[m.Holder]
+		if partition := topic.Partition(m.Topic); gone && m.Holder != c.self.Origin && c.peer(m.Holder) == nil && c.self.Serving.has(partition) {
+			_, _ = c.stamp(&topic.Publication{ // only an event with an id can be refused
+				Publish: proto.Publish{Topic: m.Topic, Key: m.Slot.Key, Priority: m.Priority, Flags: proto.Delete},
+				Sender:  m.Slot.Owner, Own: m.Slot.Owner != "",
+			}, partition)
+		}
+	}
+}
