@@ -58,7 +58,7 @@ tasks:
 
   test:go:
     desc: Run the Go tests with the race detector; a skipped test fails
-    deps: [install:browsers, install:npm]
+    deps: [install:browsers, install:cluster, install:npm]
     silent: true
     cmds:
       - for: [., bench]
@@ -75,6 +75,12 @@ tasks:
             echo "A skipped test is a failure." >&2
             exit 1
           fi
+
+  test:cluster:
+    desc: Run the cluster's scenarios at full length, against their time limits, and the 50-node simulation
+    deps: [install:cluster]
+    env: { CLUSTER_TEST_FULL: 1 }
+    cmd: go test -count=1 -p 1 -parallel 1 -timeout 30m -v -run 'Cluster|Simulat' ./cluster ./integration
 
   test:fuzz:
     desc: Run each fuzzer for FUZZ_TIME
@@ -123,3 +129,22 @@ tasks:
       echo "Installing chromium and firefox-esr"
       $as_root apt-get update -qq
       $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium firefox-esr
+
+  # nginx is unpacked and not installed, which would start it as a web server.
+  install:cluster:
+    run: once
+    silent: true
+    deps: [install:browsers] # apt runs once at a time
+    status:
+      - test -x "{{.TOOLS}}/nginx/usr/sbin/nginx"
+      - PATH="$PATH:/usr/sbin" command -v nft
+      - PATH="$PATH:/usr/sbin" command -v ip
+    cmd: |
+      as_root=
+      if [ "$(id -u)" != 0 ]; then as_root=sudo; fi
+      echo "Installing nftables, iproute2 and nginx"
+      $as_root apt-get update -qq
+      $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends nftables iproute2
+      mkdir -p "{{.TOOLS}}/nginx" && cd "{{.TOOLS}}/nginx"
+      apt-get download -qq nginx libnginx-mod-stream
+      for package in *.deb; do dpkg -x "$package" .; done

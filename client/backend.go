@@ -54,6 +54,8 @@ type CredentialsRequest struct {
 	Publish     []string `json:"publish,omitempty"`
 	PublishHigh []string `json:"publish_high,omitempty"`
 	SharedKeys  []string `json:"shared_keys,omitempty"`
+	// Info is JSON that others see of the user in a topic's presence.
+	Info json.RawMessage `json:"info,omitempty"`
 	// TTL is the token's life. The default is the server's.
 	TTL time.Duration `json:"-"`
 }

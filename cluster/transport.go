@@ -164,6 +164,9 @@ func (t *transport) refused(addr string, err error) {
 
 func (t *transport) dial(addr, alpn string) (*tls.Conn, error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: t.tls.Clone()}
+	if bound := t.bound().Addr(); !bound.IsUnspecified() {
+		dialer.NetDialer.LocalAddr = &net.TCPAddr{IP: bound.AsSlice()} // as its packets do, for firewalls
+	}
 	dialer.Config.NextProtos = []string{alpn}
 	conn, err := dialer.DialContext(t.life, "tcp", addr)
 	if err != nil {
