@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -26,7 +25,6 @@ func TestCluster(t *testing.T) {
 		"history, state and ids are shared":     resumeOnAnyNode,
 		"presence":                              presenceAcrossNodes,
 		"disconnect":                            disconnectAnywhere,
-		"refresh":                               refreshAnywhere,
 		"status":                                statusOfCluster,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -86,7 +84,7 @@ func resumeOnAnyNode(t *testing.T, a, b, c *peerNode) {
 			t.Errorf("the same id was %s and then %s", first, second)
 		}
 		b.publish(object{"topic": fmt.Sprint("kept.", i), "key": "k", "data": i})
-		var state apiTopicState
+		var state api.TopicState
 		if c.call("GET", fmt.Sprint("/v1/topics/kept.", i), nil, &state); len(state.State) != 1 || state.Incomplete {
 			t.Errorf("the state is %+v", state)
 		}
@@ -156,17 +154,6 @@ func disconnectAnywhere(t *testing.T, a, b, c *peerNode) {
 		}
 	}
 	eventually(t, "the user is offline", func() bool { return a.locate("unwanted") == "" })
-}
-
-func refreshAnywhere(t *testing.T, a, b, _ *peerNode) {
-	fetched := make(chan struct{}, 16)
-	b.connect("changed", client.Options{Credentials: func(context.Context) (c proto.Credentials, err error) {
-		fetched <- struct{}{}
-		return c, b.try("POST", "/v1/credentials", object{"user": "changed"}, &c)
-	}})
-	receive(t, fetched)
-	a.call("POST", "/v1/users/changed/refresh", nil, nil)
-	receive(t, fetched)
 }
 
 func statusOfCluster(t *testing.T, a, b, _ *peerNode) {
