@@ -13,6 +13,8 @@ const (
 	// answerWait is how long a frame may go unanswered before a probe follows it.
 	answerWait = 2 * time.Second
 	probeWait  = 4 * time.Second
+	// After flowFrames in quick succession, silence is worth a probe: the node may have died.
+	flowFrames = 16
 	// A probe may be behind other output, which is allowed this long a byte.
 	slowestByte      = time.Second / 8192
 	readyTimeout     = 20 * time.Second
@@ -36,6 +38,7 @@ type liveness struct {
 	// the bytes written. Anything from the server clears all three.
 	asked, probed time.Time
 	unheard       int
+	flow          int // frames heard with no pause of answerWait
 	migrating     bool
 }
 
@@ -51,7 +54,14 @@ func (s *session) setHeartbeat(d time.Duration) {
 }
 
 func (s *session) hear() {
-	s.heard, s.asked, s.probed, s.unheard = time.Now(), time.Time{}, time.Time{}, 0
+	now := time.Now()
+	if now.Sub(s.heard) >= answerWait {
+		s.flow = 0
+	}
+	s.heard, s.asked, s.probed, s.unheard = now, time.Time{}, time.Time{}, 0
+	if s.flow++; s.flow == flowFrames && s.watch != nil {
+		s.check()
+	}
 }
 
 // ask sends a frame that the server answers.
@@ -86,6 +96,8 @@ func (s *session) check() {
 		}
 	case !s.asked.IsZero():
 		wait = min(wait, time.Until(s.asked.Add(answerWait)))
+	case s.flow >= flowFrames:
+		wait = min(wait, time.Until(s.heard.Add(answerWait)))
 	}
 	if wait <= 0 {
 		s.probe()

@@ -218,7 +218,7 @@ func TestAPIDescribesAndMeasuresItself(t *testing.T) {
 		}
 	}
 	for path, want := range map[string]string{
-		"/v1/cluster": `{"nodes":[{"name":"test"}]}`, "/metrics": "\nbuzz_", "/debug/pprof/goroutine?debug=1": "goroutine profile",
+		"/v1/cluster": `{"nodes":[{"name":"test","state":"up"`, "/metrics": "\nbuzz_", "/debug/pprof/goroutine?debug=1": "goroutine profile",
 	} {
 		if a := n.call(http.MethodGet, path, nil); !bytes.Contains(a.body, []byte(want)) {
 			t.Errorf("%s: %d %.200s", path, a.status, a.body)

@@ -121,7 +121,7 @@ func TestCLIServeRestartsUnderASubscriber(t *testing.T) {
 	serve := startProcess(t, nil, "serve", "--config", config)
 	clients, api := serve.listening()
 	env := []string{"BUZZ_CONFIG=" + config, "BUZZ_API=" + api}
-	if got := mustRunCLI(t, env, "", "status", "--json"); got != `{"nodes":[{"name":"first"}]}` {
+	if got := mustRunCLI(t, env, "", "status", "--json"); got != `{"nodes":[{"name":"first","state":"up","self":true,"partitions":1024}]}` {
 		t.Errorf("status: %s", got)
 	}
 	sub := startProcess(t, env, "sub", "--json", "t")

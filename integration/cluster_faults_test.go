@@ -129,7 +129,9 @@ func TestClusterKilledNodeLeavesGapsAndNoGhosts(t *testing.T) {
 	}
 	eventually(t, "the ghost is seen", allRooms("ghost,witness"))
 	p.start(t, a, b)
-	p.advance(t)
+	for range 4 { // enough of a flow for clients to miss it
+		p.advance(t)
+	}
 
 	c.kill()
 	killed := time.Now()
@@ -139,7 +141,7 @@ func TestClusterKilledNodeLeavesGapsAndNoGhosts(t *testing.T) {
 	eventually(t, "all topics work", func() bool { return p.count() > before+numberedRun })
 	within(t, "all topics worked", killed, 10*time.Second)
 	eventually(t, "its client is on another node", func() bool { at := a.locate(p.users[2]); return at == "a" || at == "b" })
-	t.Logf("its idle client was on another node after %v", time.Since(killed).Round(time.Millisecond))
+	within(t, "its client was on another node", killed, 10*time.Second)
 
 	p.advance(t)
 	total, gaps := p.stop(), 0

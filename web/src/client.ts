@@ -5,6 +5,7 @@ import { BuzzError } from "./errors.js";
 import { Interest } from "./interest.js";
 import { Keyring } from "./keyring.js";
 import { Outbox } from "./outbox.js";
+import { Attendance } from "./presence.js";
 import type { Shared } from "./session.js";
 import { randomName } from "./text.js";
 import { fullJitter, onWake } from "./timing.js";
@@ -14,6 +15,8 @@ import type {
   Gap,
   Handler,
   Options,
+  Presence,
+  PresenceOptions,
   PublishOptions,
   Receipt,
   Reply,
@@ -85,6 +88,11 @@ export class Client {
         this.#connector.session?.unsubscribe(interest);
       },
     };
+  }
+
+  /** Enters a topic that the user may subscribe to, and follows who is in it. */
+  presence(topic: string, options: PresenceOptions = {}): Presence {
+    return new Attendance(topic, options, (pattern, how) => this.subscribe(pattern, how), this.#open.signal);
   }
 
   /** Publishes bytes as they are, and any other value as JSON. It is retried safely across reconnects. */

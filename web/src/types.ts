@@ -99,6 +99,27 @@ export interface Subscription {
   unsubscribe(): void;
 }
 
+/** A user who is in a topic. */
+export interface Member {
+  readonly user: string;
+  /** The `info` claim of their token. */
+  readonly info: unknown;
+}
+
+/** A user's second session is neither a join nor a leave. */
+export interface PresenceOptions {
+  /** Called for each user who is there at first, this one included, and for each who comes later. */
+  onJoin?: Handler<Member>;
+  onLeave?: Handler<Member>;
+  /** The server refused or ended it, for good. */
+  onError?: Handler<BuzzError>;
+}
+
+export interface Presence {
+  readonly members: Member[];
+  leave(): void;
+}
+
 export interface PublishOptions {
   priority?: Priority;
   /** A newer event with the same topic and key may replace this one. */

@@ -3,6 +3,8 @@ import { after, type Timer } from "./timing.js";
 /** How long the server may take over a frame, and then over a probe. */
 const ANSWER_TIME = 2000;
 const PROBE_TIME = 4000;
+/** After this many frames in quick succession, silence is worth a probe: the node may have died. */
+const FLOW = 16;
 /** Bytes a millisecond. A probe waits behind what was sent before it, on a link that may be this slow. */
 const SLOWEST_LINK = 8;
 
@@ -17,6 +19,8 @@ export class Watchdog {
   #due = Number.POSITIVE_INFINITY;
   #deadline = 0;
   #unheardBytes = 0;
+  #heardAt = 0;
+  #run = 0;
 
   constructor(ping: () => void, dead: () => void) {
     this.#ping = ping;
@@ -26,7 +30,10 @@ export class Watchdog {
   heard(): void {
     if (this.#state === "stopped") return;
     this.#unheardBytes = 0;
-    this.#watch("quiet", this.heartbeat * 1.1);
+    const now = performance.now();
+    this.#run = now - this.#heardAt < ANSWER_TIME ? this.#run + 1 : 1;
+    this.#heardAt = now;
+    this.#watch("quiet", Math.min(this.heartbeat * 1.1, this.#run >= FLOW ? ANSWER_TIME : Number.POSITIVE_INFINITY));
   }
 
   /** A frame of this size has been sent that should be answered. */
