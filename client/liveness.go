@@ -60,7 +60,7 @@ func (s *session) hear() {
 	}
 	s.heard, s.asked, s.probed, s.unheard = now, time.Time{}, time.Time{}, 0
 	if s.flow++; s.flow == flowFrames && s.watch != nil {
-		s.check()
+		s.watch.Reset(answerWait)
 	}
 }
 
