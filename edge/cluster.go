@@ -31,7 +31,7 @@ func (srv *Server) Lose(notice *proto.Message, affected func(topic string) bool)
 
 // Backlogged reports whether more has been delivered than fan-out has room for.
 func (srv *Server) Backlogged() bool {
-	return slices.ContainsFunc(srv.shards, func(sh *shard) bool { return sh.inbox.bytes.Load() > maxInboxBytes })
+	return slices.ContainsFunc(srv.shards, func(sh *shard) bool { return sh.inbox.size() > maxInboxBytes })
 }
 
 // Disconnect closes a user's sessions, and tells their SDKs not to come back.

@@ -17,13 +17,15 @@ type delivery struct {
 // inbox is how other goroutines give a shard work.
 type inbox struct {
 	wake chan struct{}
-	// bytes is the size of lower. Publishers are slowed when it grows.
-	bytes atomic.Int64
+	// bytes is the size of each lane's events. Publishers are slowed when it grows.
+	bytes [proto.Lanes]atomic.Int64
 
-	mu          sync.Mutex
-	tasks       []func()
-	high, lower []delivery
+	mu     sync.Mutex
+	tasks  []func()
+	events [proto.Lanes][]delivery
 }
+
+func (in *inbox) size() int64 { return in.bytes[0].Load() + in.bytes[1].Load() + in.bytes[2].Load() }
 
 func (in *inbox) ring() {
 	select {
@@ -34,12 +36,8 @@ func (in *inbox) ring() {
 
 func (in *inbox) put(m *proto.Message, r *route) {
 	in.mu.Lock()
-	list := &in.lower
-	if m.Priority == proto.High {
-		list = &in.high
-	} else {
-		in.bytes.Add(int64(len(m.Frame)) + 128)
-	}
+	list := &in.events[m.Priority]
+	in.bytes[m.Priority].Add(int64(len(m.Frame)) + 128)
 	first := len(*list) == 0
 	*list = append(*list, delivery{m, r})
 	in.mu.Unlock()

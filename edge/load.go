@@ -22,6 +22,9 @@ const (
 	// From a lag of strainLag, keyed events are coalesced before fan-out.
 	strainLag = 50 * time.Millisecond
 	maxGather = 250 * time.Millisecond
+	// Low events are rationed after this many windows with this much lag.
+	rationAfter = 4
+	rationLag   = 10 * time.Millisecond
 	// minQueueBytes is what a session may queue however short memory is.
 	minQueueBytes = 16 << 10
 
@@ -42,6 +45,13 @@ type load struct {
 	// tick is the time between two sends to a busy session. Their turns are
 	// spacing apart, the last one given out being at slot.
 	tick, spacing, slot time.Duration
+
+	// While rationing, no low event is sent before restUntil.
+	rationing bool
+	restUntil time.Duration
+	streak    int
+	coalesced uint64 // the count of low events coalesced, when the window began
+	lowKeyed  int    // bytes of keyed low deliveries in the window
 
 	// What sessions with a backlog hold, as of when each was last tended.
 	queuedBytes, queuedSessions int
@@ -77,24 +87,45 @@ func (l *load) nextTurn(now time.Duration) time.Duration {
 	return l.slot
 }
 
-// gather is how long events may gather before they are fanned out.
-func (l *load) gather() time.Duration {
-	if lag := time.Duration(l.lag.Load()); lag >= strainLag {
-		return min(lag/2, maxGather)
+// tookLow records a batch of low events.
+func (l *load) tookLow(batch []delivery) {
+	for _, d := range batch {
+		if d.m.Keyed() {
+			l.lowKeyed += len(d.m.Frame) * len(d.route.subs)
+		}
 	}
-	return 0
 }
 
-// next is when the shard must wake although nothing happens, for lag to fade
-// and for gathered events.
-func (l *load) next(batchAt time.Duration) time.Duration {
-	switch {
-	case l.gather() > 0:
-		return min(l.until, batchAt+l.gather())
-	case l.lag.Load() > 0 || l.behind.Load():
-		return l.until
+// rest follows work on the low lane. A ration is under half of the time.
+func (l *load) rest(began, ended time.Duration) {
+	if l.rationing {
+		l.restUntil = max(l.restUntil, ended) + min((ended-began)*3/2, strainLag)
 	}
-	return never
+}
+
+// makeWay keeps rationed events back while urgent writes go out.
+func (l *load) makeWay(now time.Duration, writes int) {
+	if l.rationing && writes >= sliceSessions {
+		l.restUntil = max(l.restUntil, now+min(time.Duration(writes)*wakeCost, strainLag))
+	}
+}
+
+// ration decides whether to ration the low lane. Keyed low events would take all
+// the CPU that there is, and everything else would wait for it in the scheduler,
+// although sending fewer of them loses nothing but freshness.
+func (l *load) ration(sh *shard) {
+	coalesced := sh.stats.Coalesced[proto.Low]
+	switch {
+	case l.rationing && coalesced != l.coalesced,
+		!l.rationing && l.longest >= rationLag && l.lowKeyed > l.bytes/2:
+		l.streak = min(l.streak+1, rationAfter)
+	case l.rationing:
+		l.streak--
+	default:
+		l.streak = 0
+	}
+	l.rationing = l.streak == rationAfter || l.rationing && l.streak > 0
+	l.coalesced, l.lowKeyed = coalesced, 0
 }
 
 func (l *load) update(sh *shard) {
@@ -105,6 +136,7 @@ func (l *load) update(sh *shard) {
 	if now > l.until+10*loadWindow {
 		l.longest, l.busy, l.lagged = 0, 0, 0 // what was measured is long past
 	}
+	l.ration(sh)
 	lag := max(l.longest, time.Duration(l.lag.Load())*2/3).Truncate(time.Millisecond)
 	l.lag.Store(int64(lag))
 	l.behind.Store(l.longest > strainLag/5 && 2*l.lagged > l.sends || lag > config.Queue.QueueDelay/2)
@@ -144,7 +176,7 @@ func (srv *Server) lag() (lag time.Duration) {
 // Keyed events cost little, since they coalesce.
 func (srv *Server) outrun(p *proto.Publish) bool {
 	for _, sh := range srv.shards {
-		if sh.inbox.bytes.Load() > maxInboxBytes || p.Key == "" && p.Priority != proto.High && sh.load.behind.Load() {
+		if sh.inbox.bytes[p.Priority].Load() > maxInboxBytes || p.Key == "" && p.Priority != proto.High && sh.load.behind.Load() {
 			return true
 		}
 	}

@@ -32,12 +32,11 @@ type outbox struct {
 	lanes   [proto.Lanes]lane
 	pending []byte // control frames
 
-	isUrgent, isReady bool
-	overflowed        bool
+	isUrgent   bool
+	overflowed bool
 	// held says that the agenda will send the lower lanes, at notBefore.
 	held             bool
 	notBefore        time.Duration
-	readyAt          time.Duration
 	tendAt           time.Duration // 0 unless there is a backlog
 	movedAt          time.Duration
 	lowCredit        int
@@ -63,6 +62,8 @@ type lane struct {
 	window window
 	source source
 	writer atomic.Int32 // shared with the writer
+	// readyAt is when the session was listed for a turn on this lane, or 0.
+	readyAt time.Duration
 }
 
 // idle reports whether the lane can take a write. If not, the session is resumed when it can.
@@ -114,13 +115,24 @@ func (s *session) announceWork(p proto.Priority) {
 	switch sh := s.shard; {
 	case p == proto.High:
 		s.markUrgent()
-	case s.isReady || s.held:
+	case s.held || s.lanes[p].readyAt != 0:
 	case sh.now.Mono < s.notBefore:
 		s.held = true
 		sh.agenda.wakeBy(s, s.notBefore)
 	default:
-		s.isReady, s.readyAt = true, sh.now.Mono
-		sh.ready = append(sh.ready, s)
+		list := &sh.normal
+		if p == proto.Low {
+			list = &sh.low
+		}
+		s.lanes[p].readyAt, list.sessions = sh.now.Mono, append(list.sessions, s)
+	}
+}
+
+func (s *session) announceLower() {
+	for _, p := range lowerLanes {
+		if s.queue.Waiting(p) {
+			s.announceWork(p)
+		}
 	}
 }
 
@@ -129,9 +141,8 @@ func (s *session) resume() {
 	if len(s.pending) > 0 || s.queue.Waiting(proto.High) {
 		s.markUrgent()
 	}
-	if s.held = false; s.queue.Waiting(proto.Normal) || s.queue.Waiting(proto.Low) {
-		s.announceWork(proto.Normal)
-	}
+	s.held = false
+	s.announceLower()
 	s.review()
 }
 
@@ -165,13 +176,18 @@ func (s *session) sendMain() {
 	s.review()
 }
 
-// sendLower writes what the link has room for of the normal and low lanes, and
-// returns its size.
-func (s *session) sendLower() (bytes int) {
+// sendLower is the session's turn for a lane. It writes what the link has room
+// for of both lower lanes, and returns its size.
+func (s *session) sendLower(turn proto.Priority) (bytes int) {
 	sh, now := s.shard, s.shard.now.Mono
-	s.isReady = false
-	sh.load.waited(now - s.readyAt)
-	if now-s.readyAt > s.srv.config.Queue.QueueDelay/2 {
+	waited := now - s.lanes[turn].readyAt
+	if s.lanes[turn].readyAt = 0; !s.queue.Waiting(turn) {
+		return 0
+	}
+	if turn == proto.Normal || !sh.load.rationing {
+		sh.load.waited(waited)
+	}
+	if waited > s.srv.config.Queue.QueueDelay/2 {
 		s.tend()
 	}
 	path := s.link.Path()
@@ -185,7 +201,7 @@ func (s *session) sendLower() (bytes int) {
 			s.lowCredit = min(s.lowCredit+bytes/lowShare, maxChunk)
 			room = s.lowCredit
 		}
-		if room > 0 && s.queue.Waiting(proto.Low) && s.lanes[proto.Low].idle() {
+		if room > 0 && (turn == proto.Low || !sh.load.rationing) && s.queue.Waiting(proto.Low) && s.lanes[proto.Low].idle() {
 			n := s.send(proto.Low, room)
 			s.lowCredit, bytes = max(s.lowCredit-n, -maxChunk), bytes+n
 		}
@@ -203,7 +219,7 @@ func (s *session) sendLower() (bytes int) {
 	switch {
 	case !backlog:
 	case bytes > 0 || s.notBefore > now:
-		s.announceWork(proto.Normal)
+		s.announceLower()
 	default:
 		// Credit, a writer or the next review will resume the session.
 		s.held = s.blocked(proto.Normal) && s.blocked(proto.Low)

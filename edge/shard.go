@@ -29,19 +29,15 @@ type shard struct {
 	now   queue.Now
 	stats stats
 
-	// mark is the cursor up to which events have been fanned out. It becomes
-	// nextMark when the last of batch has been.
-	mark, nextMark proto.Cursor
-	batch          []delivery
-	fanned         int
-	batchAt        time.Duration
-	tasks          []func()
-	high           []delivery
+	tasks   []func()
+	intakes [proto.Lanes]intake
+	// mark is the cursor up to which events have been fanned out.
+	mark proto.Cursor
 
 	agenda agenda     // every session, by when it next needs a visit
 	urgent []*session // those with control frames or high events
-	ready  []*session // those with other events, in turn
-	served int        // how many of ready have had their turn
+	normal turns      // those with normal events
+	low    turns      // those with low events
 
 	frames   frames
 	stopping bool
@@ -58,12 +54,18 @@ func (sh *shard) run() {
 	defer timer.Stop()
 	var armed time.Duration
 	for stop := sh.srv.ctx.Done(); ; {
-		if sh.step() {
+		more, sentLow := sh.step()
+		if more {
 			runtime.Gosched()
+		}
+		if sentLow {
+			sh.load.rest(sh.now.Mono, sh.srv.mono())
+		}
+		if more {
 			continue
 		}
 		// Waking early is harmless, and cheaper than moving the timer each time.
-		if due := min(sh.agenda.next(), sh.load.next(sh.batchAt)); due < armed || armed <= sh.now.Mono {
+		if due := min(sh.agenda.next(), sh.nextWork()); due < armed || armed <= sh.now.Mono {
 			armed = due
 			timer.Reset(due - sh.srv.mono())
 		}
@@ -77,13 +79,31 @@ func (sh *shard) run() {
 	}
 }
 
+// nextWork is when the shard must wake although no session is due: for work
+// that it has put off, and for its lag to fade.
+func (sh *shard) nextWork() time.Duration {
+	at := never
+	if sh.load.lag.Load() > 0 || sh.load.behind.Load() || sh.load.rationing {
+		at = sh.load.until
+	}
+	if sh.low.len() > 0 {
+		at = min(at, sh.load.restUntil)
+	}
+	for _, p := range lowerLanes {
+		if gather := sh.gather(p); gather > 0 {
+			at = min(at, sh.intakes[p].at+gather)
+		}
+	}
+	return at
+}
+
 // step does a slice of work, and reports whether more is waiting.
-func (sh *shard) step() (more bool) {
+func (sh *shard) step() (more, sentLow bool) {
 	now := time.Now()
 	sh.now = queue.Now{Mono: now.Sub(sh.srv.born), Wall: uint64(now.UnixMicro())}
 	sh.load.update(sh)
 
-	sh.takeEvents()
+	more = sh.takeEvents()
 	for range taskPasses {
 		if sh.tasks = take(&sh.inbox, &sh.inbox.tasks, sh.tasks); len(sh.tasks) == 0 {
 			break
@@ -91,6 +111,9 @@ func (sh *shard) step() (more bool) {
 		for _, task := range sh.tasks {
 			task()
 		}
+	}
+	if due := sh.agenda.next(); due < sh.now.Mono {
+		sh.load.waited(sh.now.Mono - due)
 	}
 	for s := sh.agenda.due(sh.now.Mono); s != nil; s = sh.agenda.due(sh.now.Mono) {
 		s.wake()
@@ -100,65 +123,40 @@ func (sh *shard) step() (more bool) {
 		sh.urgent[i], s.isUrgent = nil, false
 		s.sendMain()
 	}
+	sh.load.makeWay(sh.now.Mono, len(sh.urgent))
 	sh.urgent = sh.urgent[:0]
-	sh.serveReady()
-	return sh.fanned < len(sh.batch) || len(sh.ready) > 0 || len(sh.urgent) > 0
+
+	sh.normal.serve(proto.Normal, sliceSessions)
+	if sentLow = sh.low.len() > 0 && sh.now.Mono >= sh.load.restUntil; sentLow {
+		sessions := sliceSessions
+		if sh.normal.len() > 0 {
+			sessions /= lowShare
+		}
+		sh.low.serve(proto.Low, sessions)
+	}
+	return more || sentLow && sh.low.len() > 0 || sh.normal.len() > 0 || len(sh.urgent) > 0, sentLow
 }
 
-// takeEvents fans out all the high events that wait, and a slice of the others.
-func (sh *shard) takeEvents() {
-	in := &sh.inbox
-	// A node that lags gathers events for a while, so that more of them coalesce.
-	if sh.fanned == len(sh.batch) && sh.now.Mono >= sh.batchAt+sh.load.gather() {
-		sh.nextMark = sh.srv.config.Homes.Delivered()
-		in.bytes.Store(0)
-		sh.batch, sh.fanned, sh.batchAt = take(in, &in.lower, sh.batch), 0, sh.now.Mono
-		if sh.load.gather() > 0 {
-			sh.batch = coalesce(sh.batch, &sh.stats.Coalesced)
-		}
-	}
-	sh.high = take(in, &in.high, sh.high)
-	sh.fanOut(sh.high, math.MaxInt)
-
-	sh.fanned += sh.fanOut(sh.batch[sh.fanned:], slicePushes)
-	if sh.fanned == len(sh.batch) {
-		sh.mark = sh.nextMark
-	} else {
-		sh.load.waited(sh.now.Mono - sh.batchAt)
-	}
+// turns are the sessions that wait to be sent to, in order.
+type turns struct {
+	sessions []*session
+	served   int
 }
 
-// fanOut offers deliveries to their subscriptions until about pushes have been
-// made, and returns how many deliveries are done. It takes a route's events in
-// runs, to touch each session once for many.
-func (sh *shard) fanOut(deliveries []delivery, pushes int) (done int) {
-	for done < len(deliveries) && pushes > 0 {
-		r, end := deliveries[done].route, done+1
-		for end < len(deliveries) && deliveries[end].route == r && (end-done)*len(r.subs) < pushes {
-			end++
-		}
-		for _, sub := range r.subs {
-			for _, d := range deliveries[done:end] {
-				sub.offer(d.m)
-			}
-		}
-		pushes -= (end - done) * len(r.subs)
-		done = end
-	}
-	return done
-}
+func (t *turns) len() int { return len(t.sessions) - t.served }
 
-func (sh *shard) serveReady() {
-	for sessions, bytes := 0, 0; sh.served < len(sh.ready) && sessions < sliceSessions && bytes < sliceBytes; sessions++ {
-		s := sh.ready[sh.served]
-		sh.ready[sh.served] = nil
-		sh.served++
-		bytes += s.sendLower()
+// serve gives a slice of the sessions their turn for lane p.
+func (t *turns) serve(p proto.Priority, sessions int) {
+	for bytes := 0; t.len() > 0 && sessions > 0 && bytes < sliceBytes; sessions-- {
+		s := t.sessions[t.served]
+		t.sessions[t.served] = nil
+		t.served++
+		bytes += s.sendLower(p)
 	}
-	if sh.served > len(sh.ready)/2 {
-		n := copy(sh.ready, sh.ready[sh.served:])
-		clear(sh.ready[n:])
-		sh.ready, sh.served = sh.ready[:n], 0
+	if t.served > len(t.sessions)/2 {
+		n := copy(t.sessions, t.sessions[t.served:])
+		clear(t.sessions[n:])
+		t.sessions, t.served = t.sessions[:n], 0
 	}
 }
 

@@ -62,7 +62,8 @@ func runFlood(ctx context.Context, c *cell.Cell) error {
 	}
 	c.Values["offered"] = c.Rate
 	if c.Rate == 0 {
-		most, _, err := capacity(ctx, c, stage, traffic, 2*time.Second)
+		// Capacity is that for events which can't be coalesced or rationed.
+		most, _, err := capacity(ctx, c, stage, load.Traffic{Topic: traffic.Topic, Size: traffic.Size}, 2*time.Second)
 		if err != nil {
 			return err
 		}
