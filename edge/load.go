@@ -22,8 +22,9 @@ const (
 	// From a lag of strainLag, keyed events are coalesced before fan-out.
 	strainLag = 50 * time.Millisecond
 	maxGather = 250 * time.Millisecond
-	// Low events are rationed after this many windows with this much lag.
-	rationAfter = 4
+	// Low events are rationed after this many windows with this much lag, and
+	// until as many have passed with neither lag nor coalescing.
+	rationAfter = 3
 	rationLag   = 10 * time.Millisecond
 	// minQueueBytes is what a session may queue however short memory is.
 	minQueueBytes = 16 << 10
@@ -96,10 +97,10 @@ func (l *load) tookLow(batch []delivery) {
 	}
 }
 
-// rest follows work on the low lane. A ration is under half of the time.
+// rest follows work on the low lane. A ration is a third of the time.
 func (l *load) rest(began, ended time.Duration) {
 	if l.rationing {
-		l.restUntil = max(l.restUntil, ended) + min((ended-began)*3/2, strainLag)
+		l.restUntil = max(l.restUntil, ended) + min(2*(ended-began), strainLag)
 	}
 }
 
@@ -115,16 +116,14 @@ func (l *load) makeWay(now time.Duration, writes int) {
 // although sending fewer of them loses nothing but freshness.
 func (l *load) ration(sh *shard) {
 	coalesced := sh.stats.Coalesced[proto.Low]
-	switch {
-	case l.rationing && coalesced != l.coalesced,
-		!l.rationing && l.longest >= rationLag && l.lowKeyed > l.bytes/2:
-		l.streak = min(l.streak+1, rationAfter)
-	case l.rationing:
-		l.streak--
-	default:
+	if flooded := l.longest >= rationLag && l.lowKeyed > l.bytes/2; flooded != l.rationing && (flooded || coalesced == l.coalesced) {
+		l.streak++
+	} else {
 		l.streak = 0
 	}
-	l.rationing = l.streak == rationAfter || l.rationing && l.streak > 0
+	if l.streak == rationAfter {
+		l.rationing, l.streak = !l.rationing, 0
+	}
 	l.coalesced, l.lowKeyed = coalesced, 0
 }
 
