@@ -18,10 +18,11 @@ const (
 	settledAfter = 10 * time.Second
 	// After this many failures in a row, the endpoints may have moved.
 	refetchEvery = 4
-	// A node that turns a handshake away or leaves it unanswered may have a crowd
-	// at its door, which quick retries would never let it work off. The backoff
-	// then starts as if after this many failures.
-	crowdedFailures = 5
+	// A node that turns a handshake away has a crowd at its door, which quick
+	// retries would never let it work off; one that is silent may have. The
+	// backoff then starts as if after this many failures.
+	refusedFailures = 6
+	silentFailures  = 5
 )
 
 var (
@@ -122,8 +123,8 @@ func (c *Client) plan(err error, connected time.Time) {
 	if byServer {
 		r.advised = r.advised.Add(closed.cause.RetryAfter)
 	}
-	if connected.IsZero() && crowded(err) {
-		r.failures = max(r.failures, crowdedFailures)
+	if connected.IsZero() {
+		r.failures = max(r.failures, crowding(err))
 	}
 	r.at = r.advised.Add(backoff(r.failures))
 	r.failures++
@@ -135,9 +136,16 @@ func (c *Client) plan(err error, connected time.Time) {
 	c.setState(State{Status: Disconnected, Err: err})
 }
 
-func crowded(err error) bool {
+// crowding is the number of failures that a failed handshake counts for at least.
+func crowding(err error) int {
 	_, silent := errors.AsType[*quic.IdleTimeoutError](err)
-	return turnedAway(err) || silent || errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case turnedAway(err):
+		return refusedFailures
+	case silent || errors.Is(err, context.DeadlineExceeded):
+		return silentFailures
+	}
+	return 0
 }
 
 // NetworkChanged tells the client that the device is on another network. A QUIC

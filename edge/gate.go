@@ -21,6 +21,8 @@ const (
 	// handshakeBurst is a few milliseconds of work, and fits the library's accept queue.
 	handshakeBurst = 4
 	maxOwed        = 64
+	// This many handshakes within a second are a crowd.
+	crowd = 64
 	// placeLease is the longest that a handshake holds its place. One that takes
 	// longer has probably been abandoned, and must not keep others out.
 	placeLease = time.Second
@@ -45,6 +47,7 @@ type gate struct {
 	inProgress atomic.Int64
 	stuck      atomic.Bool  // no handshake has ended since patience ran out
 	owed       atomic.Int64 // turns that newcomers are to give up
+	crowdAt    atomic.Int64 // when the count of those admitted last reached a multiple of crowd
 
 	admitted, refused, validated atomic.Uint64
 
@@ -114,15 +117,7 @@ func (g *gate) enter(addr net.Addr, proven bool) (release func(), err error) {
 	if err := g.limiter.Wait(g.srv.ctx); err != nil {
 		return nil, err
 	}
-	// After each few, let whatever is ready to run go first. How long that takes
-	// is the scheduler's lag, and while there is any, handshakes keep their distance.
-	if g.admitted.Add(1)%handshakeBurst == 0 {
-		start := g.srv.mono()
-		runtime.Gosched()
-		if lag := g.srv.mono() - start; lag > maxGatePause/2 {
-			time.Sleep(min(lag/4, maxGatePause))
-		}
-	}
+	g.giveWay()
 	g.inProgress.Add(1)
 	free := sync.OnceFunc(func() {
 		g.inProgress.Add(-1)
@@ -133,6 +128,23 @@ func (g *gate) enter(addr net.Addr, proven bool) (release func(), err error) {
 		lease.Stop()
 		free()
 	}, nil
+}
+
+// giveWay lets whatever is ready to run go first, after each few handshakes. How
+// long that takes is the scheduler's lag, and handshakes keep their distance from it.
+func (g *gate) giveWay() {
+	admitted := g.admitted.Add(1)
+	if admitted%handshakeBurst != 0 {
+		return
+	}
+	start := g.srv.mono()
+	runtime.Gosched()
+	if lag := g.srv.mono() - start; lag > maxGatePause/2 {
+		time.Sleep(min(lag/4, maxGatePause))
+	}
+	if admitted%crowd == 0 && start-time.Duration(g.crowdAt.Swap(int64(start))) < time.Second {
+		collectAhead()
+	}
 }
 
 // yield reports whether a client must give up its turn. While there is a wait,
