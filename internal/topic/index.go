@@ -82,10 +82,12 @@ type tree[T any] struct {
 	children map[string]*tree[T]
 	value    T
 	set      bool
+	size     int // values here and below; right only if each name is put once
 }
 
 func (t *tree[T]) put(name string, v T) {
 	for segment := range strings.SplitSeq(name, ".") {
+		t.size++
 		child := t.children[segment]
 		if child == nil {
 			if t.children == nil {
@@ -96,7 +98,7 @@ func (t *tree[T]) put(name string, v T) {
 		}
 		t = child
 	}
-	t.value, t.set = v, true
+	t.value, t.set, t.size = v, true, t.size+1
 }
 
 func (t *tree[T]) remove(name string) {
@@ -108,11 +110,25 @@ func (t *tree[T]) remove(name string) {
 	case more:
 		child.remove(rest)
 	default:
-		*child = tree[T]{children: child.children}
+		*child = tree[T]{children: child.children, size: child.size - 1}
 	}
+	t.size--
 	if !child.set && len(child.children) == 0 {
 		delete(t.children, segment)
 	}
+}
+
+// sizeUnder counts the values under the part of pattern before its first wildcard.
+func (t *tree[T]) sizeUnder(pattern string) int {
+	for segment := range strings.SplitSeq(pattern, ".") {
+		if proto.HasWildcard(segment) {
+			break
+		}
+		if t = t.children[segment]; t == nil {
+			return 0
+		}
+	}
+	return t.size
 }
 
 // patternsOf searches a tree of patterns. wild says whether a wildcard may

@@ -2,6 +2,7 @@ package topic
 
 import (
 	"container/heap"
+	"slices"
 
 	"github.com/buzz/buzz/proto"
 )
@@ -21,7 +22,7 @@ func (s *Store) Read(q Query, now uint64) Page {
 	}
 	if !proto.Exact(q.Pattern) {
 		r.addLosses("", &s.forgotAny)
-		s.tree.topicsOf(q.Pattern, true, add)
+		s.changedSince(q.Pattern, slices.Concat(q.History, q.State).Lowest(), add)
 	} else if t := s.topics[q.Pattern]; t != nil {
 		add(t)
 	} else {

@@ -24,10 +24,11 @@ type Store struct {
 	encode func(*proto.Event) []byte
 	last   proto.Stamp
 
-	topics map[string]*topic
-	tree   tree[*topic] // all but users' topics, which no wildcard matches
-	all    []*topic
-	usage  Usage
+	topics  map[string]*topic
+	tree    tree[*topic] // all but users' topics, which no wildcard matches
+	all     []*topic
+	changes []change // of the topics in tree, oldest first
+	usage   Usage
 	// Where Sweep and reclaim go on in all.
 	sweepAt, reclaimAt int
 
@@ -81,6 +82,7 @@ func (s *Store) Publish(p *Publication, now uint64) (*proto.Message, Receipt, er
 	s.last.N = n
 	m := s.message(p, t.name, slot)
 	t.keep(m)
+	s.touch(t, n)
 	t.trim(&s.limits, now)
 	return m, Receipt{Stamp: m.Stamp}, nil
 }
@@ -156,6 +158,7 @@ func (s *Store) forget(t *topic) {
 		s.tree.remove(t.name)
 	}
 	delete(s.topics, t.name)
+	t.changed = 0
 	s.usage.Topics -= t.overhead()
 	last := len(s.all) - 1
 	s.all[t.place] = s.all[last]

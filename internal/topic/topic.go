@@ -7,7 +7,8 @@ import "github.com/buzz/buzz/proto"
 // nothing else.
 type topic struct {
 	name    string
-	place   int // in Store.all
+	changed uint64 // as in Store.changes
+	place   int    // in Store.all
 	history log
 	state   log
 	keys    map[proto.Slot]*proto.Message

@@ -276,3 +276,19 @@ func TestStampsRiseWhenTheClockGoesBack(t *testing.T) {
 		t.Errorf("%d came after %d", second.N, first.N)
 	}
 }
+
+func TestABriefAbsenceLooksOnlyAtWhatChanged(t *testing.T) {
+	h := newHome(roomy, 1<<30)
+	for i := range 5000 {
+		_, _, _ = h.publish(proto.Publish{Topic: fmt.Sprint("t.", i%1000)})
+	}
+	left := h.Last().N
+	for _, name := range []string{"t.1", "other", "t.2", "t.1"} {
+		_, _, _ = h.publish(proto.Publish{Topic: name})
+	}
+	var visited []string
+	h.changedSince("t.*", left, func(t *topic) { visited = append(visited, t.name) })
+	if !slices.Equal(visited, []string{"t.2", "t.1"}) || len(h.changes) > 2100 {
+		t.Errorf("visited %d topics, and %d changes are kept", len(visited), len(h.changes))
+	}
+}

@@ -96,7 +96,9 @@ func (s *Store) unpack(p Parcel, now uint64) {
 	*t = topic{name: t.name, place: t.place, ids: t.ids, lost: t.lost}
 	for _, m := range slices.CompactFunc(events, func(a, b *proto.Message) bool { return a.N == b.N }) {
 		t.keep(m)
+		s.touch(t, m.N)
 	}
+	s.touch(t, s.last.N) // for what it has lost
 	if len(p.Losses) > 0 {
 		t.lost = cmp.Or(t.lost, new(losses))
 		t.lost.mergeFrom(p.Losses)
