@@ -75,6 +75,10 @@ func (r *routes) slots(user string) []slot {
 
 // set reports whether the user came online or went offline by it.
 func (r *routes) set(user string, s slot, here bool) bool {
+	if here && !r.online(user) {
+		r.first[user] = s
+		return true
+	}
 	all := r.slots(user)
 	was := len(all) > 0
 	if all = slices.DeleteFunc(all, func(other slot) bool { return other == s }); here {
@@ -87,7 +91,7 @@ func (r *routes) set(user string, s slot, here bool) bool {
 	if r.first[user] = all[0]; len(all) > 1 {
 		r.others[user] = slices.Clone(all[1:])
 	}
-	return !was
+	return false
 }
 
 // locate names the nodes that hold a user.
@@ -217,42 +221,44 @@ func (c *core) receiveRoutes(p *peer, f *routeList) {
 	eachFrame(f.Routes, func(r *route) { p.in.routes[r.spot] = r.Info })
 	if !f.More {
 		all := p.in.routes
-		p.in.routes, p.in.current, p.routesVersion = nil, true, f.Version
 		c.replaceRoutes(p, all)
+		p.in.routes, p.in.current, p.routesVersion = nil, true, f.Version
 	}
 }
 
 // replaceRoutes makes a peer's routes these, changing only what differs.
 func (c *core) replaceRoutes(p *peer, all map[spot]string) {
-	var gone []spot
-	note := func(at spot) {
-		if _, stays := all[at]; !stays {
-			gone = append(gone, at)
-		}
-	}
-	for user, s := range c.routes.first {
-		if s == p.slot {
-			note(spot{user: user})
-		}
-	}
-	for user, others := range c.routes.others {
-		if slices.Contains(others, p.slot) {
-			note(spot{user: user})
-		}
-	}
-	for name, users := range c.routes.present {
-		for user, nodes := range users {
-			if slices.ContainsFunc(nodes, func(a attendance) bool { return a.slot == p.slot }) {
-				note(spot{user, name})
+	if p.routesVersion > 0 { // or it has none, which saves a scan
+		for _, at := range c.routes.of(p.slot) {
+			if _, stays := all[at]; !stays {
+				c.apply(p, &route{spot: at, Gone: true})
 			}
 		}
-	}
-	for _, at := range gone {
-		c.apply(p, &route{spot: at, Gone: true})
 	}
 	for at, info := range all {
 		c.apply(p, &route{spot: at, Info: info})
 	}
+}
+
+func (r *routes) of(node slot) (all []spot) {
+	for user, s := range r.first {
+		if s == node {
+			all = append(all, spot{user: user})
+		}
+	}
+	for user, others := range r.others {
+		if slices.Contains(others, node) {
+			all = append(all, spot{user: user})
+		}
+	}
+	for name, users := range r.present {
+		for user, nodes := range users {
+			if slices.ContainsFunc(nodes, func(a attendance) bool { return a.slot == node }) {
+				all = append(all, spot{user, name})
+			}
+		}
+	}
+	return all
 }
 
 // rumour is this node's latest changes, for gossip, which carries them to nodes

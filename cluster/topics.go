@@ -38,10 +38,14 @@ func (c *core) servePublish(from *peer, p *topic.Publication) *reply {
 // askAll asks every reachable node, this one included, with a question of its own.
 func (c *core) askAll(q func() question, done func([]*reply)) {
 	nodes := c.reachable()
-	answers := make([]*reply, 0, len(nodes))
+	answers, left := make([]*reply, 0, len(nodes)), len(nodes)
 	for _, p := range nodes {
 		c.askNode(p, q(), requestTimeout, func(answer *reply) {
-			if answers = append(answers, answer); len(answers) == len(nodes) {
+			// A node that has handed everything over may leave without answering.
+			if !answer.failed() || p.Held != noPartitions {
+				answers = append(answers, answer)
+			}
+			if left--; left == 0 {
 				done(answers)
 			}
 		})
