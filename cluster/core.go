@@ -110,6 +110,7 @@ func (c *core) tick() {
 		}
 		c.expireRequests()
 		c.reviewPeers()
+		c.reviewSight(noPartitions)
 		c.takeOver()
 		c.rebalance()
 	}
@@ -127,8 +128,13 @@ func (c *core) tick() {
 }
 
 // updateFloor moves delivered up to the slowest watermark that is still waited for.
+// It stays put while a partition is out of reach, so that a client which leaves
+// then asks its next node for what it missed.
 func (c *core) updateFloor() {
 	c.floor = math.MaxUint64
+	if c.unseen != noPartitions {
+		c.floor = c.delivered.Load()
+	}
 	for _, p := range c.peers {
 		if p.counted {
 			c.floor = min(c.floor, p.mark)

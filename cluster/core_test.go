@@ -11,7 +11,7 @@ import (
 	"github.com/buzz/buzz/proto"
 )
 
-var seeds = flag.Int("seeds", 4, "how many seeds each simulation runs with")
+var seeds = flag.Int("seeds", 8, "how many seeds each simulation runs with")
 
 func forSeeds(t *testing.T, nodes int, test func(*testing.T, *sim)) {
 	for seed := range *seeds {
@@ -69,6 +69,7 @@ func TestSimulatedFaultsLoseNothingSilently(t *testing.T) {
 			s.run(s.upTo(3 * time.Second))
 			s.fault()
 		}
+		s.run(longestFault)
 		_, n := w.audit()
 		lost += n
 	})
@@ -77,9 +78,11 @@ func TestSimulatedFaultsLoseNothingSilently(t *testing.T) {
 	}
 }
 
+const longestFault = 12 * time.Second
+
 // fault does one bad thing, which if it lasts ends by itself.
 func (s *sim) fault() {
-	n, other, lasting := pick(s, s.nodes), pick(s, s.nodes), s.upTo(12*time.Second)
+	n, other, lasting := pick(s, s.nodes), pick(s, s.nodes), s.upTo(longestFault)
 	switch s.rng.IntN(7) {
 	case 0:
 		if len(s.serving()) > 2 {

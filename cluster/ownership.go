@@ -21,6 +21,10 @@ type ownership struct {
 	// orphaned have had no holder since orphanedAt.
 	orphaned   partitions
 	orphanedAt time.Duration
+	// unseen have had no holder that this node has a link to since unseenAt. The
+	// subscribers of those in dark have been told so.
+	unseen, dark partitions
+	unseenAt     time.Duration
 	// inUse says that some node of the cluster has been Used.
 	inUse bool
 
@@ -103,9 +107,25 @@ func (c *core) receiveClaims(p *peer, f *claims) {
 		}
 	}
 	c.lose(broke, proto.High, proto.Reset)
+	c.reviewSight(broke)
 	c.sendInterest(p, f.Held.without(old.Held))
 	c.dropUnreported(f.Serving)
 	c.advanceAll()
+}
+
+// reviewSight gives a gap when partitions have been out of reach for long, and
+// another when they are back, except for those that have just been told.
+func (c *core) reviewSight(told partitions) {
+	unseen := c.held(c.reachable()).inverse()
+	if unseen.within(c.unseen) == noPartitions {
+		c.unseenAt = c.now.Mono
+	}
+	c.lose(c.dark.without(unseen).without(told), proto.High, proto.Unreachable)
+	if c.unseen, c.dark = unseen, c.dark.within(unseen); c.now.Mono-c.unseenAt >= lossAfter {
+		c.lose(unseen.without(c.dark), proto.High, proto.Unreachable)
+		c.dark = unseen
+	}
+	c.updateFloor()
 }
 
 // acquire begins to serve partitions, of which breaks have lost their continuity.
@@ -126,6 +146,7 @@ func (c *core) acquire(gained, breaks partitions) {
 		c.lose(breaks, proto.High, proto.Reset)
 	}
 	c.settled = false
+	c.reviewSight(breaks)
 	c.announce(breaks)
 	c.above.ownershipChanged()
 	c.reconcilePresence(gained)
@@ -162,6 +183,9 @@ func (c *core) takeOver() {
 	if c.orphaned = orphans; orphans == noPartitions || c.now.Mono-c.orphanedAt < orphanGrace {
 		return
 	}
+	if c.othersSeeMore() && c.now.Mono-c.orphanedAt < linkPatience {
+		return
+	}
 	c.rank()
 	var mine, breaks partitions
 	for partition := range orphans.all() {
@@ -178,6 +202,18 @@ func (c *core) takeOver() {
 	}
 	c.counts.takenOver += uint64(mine.count())
 	c.acquire(mine, breaks)
+}
+
+// othersSeeMore reports whether a peer has a link to a node that this one has none to.
+func (c *core) othersSeeMore() bool {
+	for _, p := range c.reachable() {
+		for origin := range pairs(p.Links) {
+			if other := c.peer(origin); origin != c.self.Origin && (other == nil || !other.greeted) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // endLeases deletes the ephemeral keys of nodes that are gone.

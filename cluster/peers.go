@@ -188,8 +188,9 @@ func (c *core) reviewPeers() {
 func (c *core) giveUp(p *peer) {
 	if p.counted {
 		// It may have taken partitions that this node never heard of.
-		c.lose(p.Held.with(c.held(c.reachable()).inverse()), proto.High, proto.Unreachable)
-		p.counted = false
+		c.unseen = c.held(c.reachable()).inverse()
+		c.lose(p.Held.with(c.unseen).without(c.dark), proto.High, proto.Unreachable)
+		p.counted, c.dark = false, c.unseen
 	}
 }
 

@@ -63,6 +63,9 @@ func (c *core) watch(pattern string, from proto.Cursor, done func(topic.Start)) 
 	c.addWatch(pattern)
 	asked := c.clock()
 	begin := func(now uint64, missed bool) {
+		if missed {
+			now = c.delivered.Load() // the missing home's clock may be behind
+		}
 		start := c.begin(pattern, from, now)
 		if missed {
 			start.Gap = proto.Unreachable
@@ -103,7 +106,7 @@ func (c *core) begin(pattern string, from proto.Cursor, now uint64) topic.Start 
 		start.From = start.Now
 	case !known:
 		start.From, start.Gap, start.Forget = c.cursor(0), proto.Reset, true
-	case n > now+uint64(maxSkew.Microseconds()):
+	case n > c.clock()+uint64(maxSkew.Microseconds()):
 		start.From, start.Gap = start.Now, proto.Reset
 	case !vouched, n < c.brokenAt(pattern):
 		start.Gap = proto.Reset
@@ -200,7 +203,9 @@ func (c *core) merge(q topic.Query, answers []*reply, missed bool) topic.Page {
 				notice.N = min(notice.N, from.Lowest()+1)
 			}
 		}
-		page.Events = slices.Insert(page.Events, 0, notice)
+		if page.Events = slices.Insert(page.Events, 0, notice); !page.More {
+			upto = 0 // or it would hide live events of a missing home whose clock is behind
+		}
 	}
 	page.Upto = c.cursor(upto)
 	page.Incomplete = page.Incomplete || len(q.State) > 0 && (missed || q.State.Lowest() < c.brokenAt(q.Pattern))

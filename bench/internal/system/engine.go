@@ -25,7 +25,7 @@ func (engine) Program() Program { return Program{Name: "engine", Package: "./pee
 
 func (e engine) Launch(site *Site) (Launch, error) {
 	launch, err := e.ownPeer.Launch(site)
-	launch.Args = append(launch.Args, "-secret", site.Secret, "-write-delay", e.writeDelay.String(), fmt.Sprint("-history=", site.History))
+	launch.Args = append(launch.Args, "-secret", site.Secret, "-write-delay", e.writeDelay.String(), fmt.Sprint("-history=", site.History), "-redis", site.Redis)
 	return launch, err
 }
 

@@ -30,6 +30,9 @@ type Site struct {
 	// History has peers keep history. buzz always does.
 	History bool
 
+	// Redis, if set, is the address through which the engine's nodes reach each other.
+	Redis string
+
 	// Start sets the rest.
 	Port, APIPort, IngestPort int
 	Secret                    string

@@ -23,6 +23,7 @@ import (
 var (
 	secret     = flag.String("secret", "", "HS256 secret of the clients' tokens")
 	history    = flag.Bool("history", false, "keep history, so that clients can recover")
+	redis = flag.String("redis", "", "address of a Redis that joins this node to others")
 	writeDelay = flag.Duration("write-delay", 0, "if set, how long to gather a session's messages into one write of any size")
 )
 
@@ -35,6 +36,11 @@ func run() error {
 	node, err := centrifuge.New(centrifuge.Config{})
 	if err != nil {
 		return err
+	}
+	if *redis != "" {
+		if err := useRedis(node); err != nil {
+			return err
+		}
 	}
 	node.OnConnecting(authorize)
 	if err := node.Run(); err != nil {
@@ -60,6 +66,18 @@ func run() error {
 		}
 		go func() { _ = server.ServeQUICConn(conn) }() // It ends with the connection.
 	}
+}
+
+func useRedis(node *centrifuge.Node) error {
+	shard, err := centrifuge.NewRedisShard(node, centrifuge.RedisShardConfig{Address: *redis})
+	if err != nil {
+		return err
+	}
+	broker, err := centrifuge.NewRedisBroker(node, centrifuge.RedisBrokerConfig{Shards: []*centrifuge.RedisShard{shard}})
+	if err == nil {
+		node.SetBroker(broker)
+	}
+	return err
 }
 
 func publisher(node *centrifuge.Node) peer.Publish {
