@@ -22,6 +22,7 @@ tasks:
 
   bench:
     desc: Compare buzz with its peers; flags go after --
+    deps: [install:redis]
     dir: bench
     cmd: go run . {{.CLI_ARGS}}
 
@@ -148,3 +149,14 @@ tasks:
       mkdir -p "{{.TOOLS}}/nginx" && cd "{{.TOOLS}}/nginx"
       apt-get download -qq nginx libnginx-mod-stream
       for package in *.deb; do dpkg -x "$package" .; done
+
+  install:redis:
+    run: once
+    silent: true
+    status: [command -v redis-server]
+    cmd: |
+      as_root=
+      if [ "$(id -u)" != 0 ]; then as_root=sudo; fi
+      echo "Installing redis-server"
+      $as_root apt-get update -qq
+      $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends redis-server

@@ -30,17 +30,22 @@ func (u Usage) Saturated() bool { return u.LoadShare() >= 0.9 }
 func (u Usage) OtherShare() float64 { return 2 - float64(u.Idle+u.Server+u.Load)/float64(u.Elapsed) }
 
 // Meter starts measuring. The function that it returns gives the usage so far.
-func Meter(server *system.Server) func() (Usage, error) {
-	from, startErr := usage(server)
+// The CPU of others counts as the server's.
+func Meter(server *system.Server, others ...rig.PID) func() (Usage, error) {
+	from, startErr := usage(server, others)
 	return func() (Usage, error) {
-		to, err := usage(server)
+		to, err := usage(server, others)
 		return Usage{to.Elapsed - from.Elapsed, to.Server - from.Server, to.Load - from.Load, to.Idle - from.Idle},
 			errors.Join(startErr, err)
 	}
 }
 
-func usage(server *system.Server) (Usage, error) {
+func usage(server *system.Server, others []rig.PID) (Usage, error) {
 	serverCPU, serverErr := server.CPU()
+	for _, other := range others {
+		cpu, err := other.CPU()
+		serverCPU, serverErr = serverCPU+cpu, errors.Join(serverErr, err)
+	}
 	loadCPU, loadErr := rig.Self().CPU()
 	idle, idleErr := rig.Idle(server.PID, rig.Self())
 	return Usage{rig.Now(), serverCPU, loadCPU, idle}, errors.Join(serverErr, loadErr, idleErr)

@@ -18,6 +18,8 @@ type Stage struct {
 	Server    *system.Server
 	Publisher system.Publisher
 	Fleet     *Fleet
+	// Others are the rest of a cluster, on the server's core.
+	Others []rig.PID
 }
 
 // Outcome is what happened in a step.
@@ -52,7 +54,7 @@ func (s Stage) Step(ctx context.Context, flow *Flow, limit time.Duration) (Outco
 	tally.limit = limit
 	s.Fleet.Observe(tally.Observe)
 
-	used := Meter(s.Server)
+	used := Meter(s.Server, s.Others...)
 	if err := flow.Publish(ctx, s.Publisher); err != nil {
 		return Outcome{}, fmt.Errorf("publishing: %w", err)
 	}

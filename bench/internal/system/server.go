@@ -50,6 +50,11 @@ func (s *Server) Get(ctx context.Context, path string) ([]byte, error) {
 	return call(ctx, http.MethodGet, s.Site.apiURL()+path, s.Site.bearer(), nil)
 }
 
+// Post sends a body to a path on the API listener.
+func (s *Server) Post(ctx context.Context, path string, body []byte) ([]byte, error) {
+	return call(ctx, http.MethodPost, s.Site.apiURL()+path, s.Site.bearer(), body)
+}
+
 // Collect has the server collect its garbage, and returns its live heap in bytes.
 func (s *Server) Collect(ctx context.Context) (float64, error) {
 	profile, err := s.Get(ctx, "/debug/pprof/heap?gc=1&debug=1")

@@ -23,7 +23,7 @@ import (
 var (
 	secret     = flag.String("secret", "", "HS256 secret of the clients' tokens")
 	history    = flag.Bool("history", false, "keep history, so that clients can recover")
-	redis = flag.String("redis", "", "address of a Redis that joins this node to others")
+	redis      = flag.String("redis", "", "address of a Redis that joins this node to others")
 	writeDelay = flag.Duration("write-delay", 0, "if set, how long to gather a session's messages into one write of any size")
 )
 
