@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/buzz/buzz/client"
@@ -53,7 +54,7 @@ func (p *printer) state(s client.State) {
 		}
 		p.write(l)
 	case s.Status == client.Disconnected:
-		fmt.Fprintf(p.stdio.Err, "buzz: trying again: %s\n", printable(s.Err.Error()))
+		fmt.Fprintf(p.stdio.Err, "buzz: trying again: %s\n", printable(strings.TrimPrefix(s.Err.Error(), "buzz: ")))
 	}
 	if s.Status == client.Stopped {
 		p.fail(s.Err)

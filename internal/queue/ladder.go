@@ -13,6 +13,8 @@ const (
 	// relief is how far below a threshold shedding goes, as a share of the byte
 	// budget, so that it happens in batches and not at every push.
 	relief = 0.05
+	// burstDelays is how many delay budgets a burst has in which to drain.
+	burstDelays = 4
 	// maxGapFlows is how many topics of one subscription may wait with only a gap
 	// to tell. Past that they become one gap, for the whole pattern.
 	maxGapFlows = 64
@@ -102,7 +104,7 @@ func (q *Queue) budgets(now time.Duration, strain Strain) (budget, ceiling float
 	} else if q.Bytes() < bytes/8 {
 		q.fullSince = 0
 	}
-	if q.fullSince != 0 && now-q.fullSince >= q.limits.QueueDelay {
+	if q.fullSince != 0 && now-q.fullSince >= burstDelays*q.limits.QueueDelay {
 		burst = 0
 	}
 	return float64(bytes), float64(bytes + burst)

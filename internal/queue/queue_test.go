@@ -35,7 +35,7 @@ func TestABurstIsKeptOnlyForAMoment(t *testing.T) {
 	if r.counts.Shed != [proto.Lanes]uint64{} {
 		t.Fatalf("a full batch was shed at once: %v", r.counts.Shed)
 	}
-	r.wait(r.limits.QueueDelay)
+	r.wait(burstDelays * r.limits.QueueDelay)
 	if r.tend(Strain{}); r.Bytes() > r.limits.QueueBytes {
 		t.Errorf("%d bytes still wait", r.Bytes())
 	}
