@@ -246,3 +246,30 @@ func TestClusterSecretRotatesWithNoDowntime(t *testing.T) {
 	}
 	awaitCluster(nodes...)
 }
+
+func TestClusterClientResumesElsewhereInZeroRTT(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(planCluster(t, 2))
+	a, b := nodes[0], nodes[1]
+	connected, news := make(chan client.State, 16), make(chan string, 16)
+	mover := a.connect("mover", client.Options{Transport: client.QUIC, OnState: func(s client.State) {
+		if s.Status == client.Connected {
+			connected <- s
+		}
+	}})
+	receive(t, connected)
+	events := listenTo(t, mover, "news")
+	must(mover.Presence("hall", client.PresenceOptions{}))
+	hall := must(b.connect("watcher", client.Options{}).Presence("hall", client.PresenceOptions{OnLeave: func(m client.Member) { news <- m.User }}))
+	eventually(t, "both are in the hall", func() bool { return memberNames(hall) == "mover,watcher" })
+
+	a.stopWith(syscall.SIGTERM)
+	if !receive(t, connected).ZeroRTT {
+		t.Error("the other node did not take the ticket")
+	}
+	b.publish(object{"topic": "news", "data": 1})
+	receive(t, events)
+	if fullScale && len(news) > 0 { // a busy machine may take longer than the node waits
+		t.Errorf("%s was seen to leave", <-news)
+	}
+}

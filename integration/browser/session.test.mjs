@@ -219,3 +219,36 @@ test("the demo shows fresh prices beside a stale queue, shares pointers and swit
   await page.close();
   assert.deepEqual(problems, []);
 });
+
+test("presence tells of joins and leaves, and makes up for those in a gap", async (t) => {
+  const f = await Fixture.open(t, browser);
+  f.grants = { user: "ann", subscribe: ["room"], info: { colour: "red" } };
+  await f.connect({});
+  await f.run(() => {
+    app.news = [];
+    app.room = app.buzz.presence("room", {
+      onJoin: ({ user, info }) => app.news.push(`+${user} ${info?.colour}`),
+      onLeave: ({ user }) => app.news.push(`-${user}`),
+    });
+  });
+  const told = (...news) => eventually(async () => assert.deepEqual(await f.run(() => app.news), news));
+  await told("+ann red");
+  const enter = (credentials) =>
+    f.run(async (credentials) => {
+      const { connect } = await import("./buzz.js");
+      app.other = connect({ credentials });
+      app.otherRoom = app.other.presence("room");
+    }, credentials);
+  await enter(await f.credentials({ user: "bob", info: undefined }));
+  await told("+ann red", "+bob undefined");
+  await f.run(() => app.otherRoom.leave());
+  await told("+ann red", "+bob undefined", "-bob");
+
+  await enter(await f.credentials({ user: "cy" }));
+  await told("+ann red", "+bob undefined", "-bob", "+cy red");
+  await f.node.stop();
+  await f.run(() => app.other.close());
+  await f.node.restart();
+  await told("+ann red", "+bob undefined", "-bob", "+cy red", "-cy");
+  assert.deepEqual(await f.run(() => app.room.members.map((m) => m.user)), ["ann"]);
+});
