@@ -59,7 +59,7 @@ tasks:
 
   test:go:
     desc: Run the Go tests with the race detector; a skipped test fails
-    deps: [install:browsers, install:cluster, install:npm]
+    deps: [install:browsers, install:cluster, install:mongodb, install:npm]
     silent: true
     cmds:
       - for: [., bench]
@@ -103,6 +103,20 @@ tasks:
         echo "A skipped test is a failure." >&2
         exit 1
       fi
+
+  test:sharded:
+    desc: Run the store's conformance suite through a mongos with two shards
+    deps: [install:mongodb]
+    cmd: go test -count=1 -tags sharded -run TestSharded -v ./internal/store
+
+  install:mongodb:
+    run: once
+    silent: true
+    status: ['test -x "{{.TOOLS}}/mongodb/bin/mongos" || { command -v mongod && command -v mongos; }']
+    preconditions:
+      - sh: command -v micromamba
+        msg: The tests need mongod and mongos. Put them on PATH, or install micromamba so that this task can get them from conda-forge.
+    cmd: micromamba create --yes --quiet --prefix "{{.TOOLS}}/mongodb" --override-channels --channel conda-forge mongodb
 
   install:lint:
     run: once

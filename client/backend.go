@@ -44,6 +44,10 @@ type Message struct {
 	TTL time.Duration
 	// Delete removes Key from the topic's current state.
 	Delete bool
+	// Durable keeps a message in its User's inbox until it is acknowledged.
+	Durable bool
+	// Category is a name that the User can mute.
+	Category string
 }
 
 // CredentialsRequest says who a token is for and what it grants.
@@ -170,7 +174,8 @@ var anySize = proto.Limits{MaxPayload: proto.MaxServerFrame, MaxTopic: proto.Max
 func (b *Backend) PublishAsync(ctx context.Context, m Message, done func(Result, error)) error {
 	f := proto.Publish{
 		Topic: m.Topic, User: m.User, Data: m.Data, Priority: m.Priority,
-		Key: m.Key, ID: m.ID, TTL: m.TTL, Flags: flag(m.Delete, proto.Delete),
+		Key: m.Key, ID: m.ID, TTL: m.TTL, Category: m.Category,
+		Flags: flag(m.Delete, proto.Delete) | flag(m.Durable, proto.Durable),
 	}
 	if err := anySize.CheckPublish(&f); err != nil {
 		return err

@@ -47,7 +47,7 @@ func flag(set bool, f proto.PublishFlags) proto.PublishFlags {
 }
 
 func resultOf(ack *proto.Ack) Result {
-	return Result{Status: ack.Status, Stamp: proto.Stamp{Origin: ack.Origin, N: ack.N}}
+	return Result{Status: ack.Status, Stamp: proto.Stamp{Origin: ack.Origin, N: ack.N}, Online: ack.Online}
 }
 
 // Request calls one of the server's methods. It is not repeated after a lost

@@ -58,13 +58,14 @@ type Client struct {
 	abort   context.CancelCauseFunc // ends the latest attempt and its session
 	// session outlives its connection, until the next attempt, so that the app
 	// still gets what was received.
-	session *session
-	auth    auth
-	limits  proto.Limits
-	tickets map[string]ticket
-	user    *Subscription
-	subs    map[*Subscription]struct{}
-	made    uint64 // subscriptions so far
+	session  *session
+	auth     auth
+	limits   proto.Limits
+	tickets  map[string]ticket
+	user     *Subscription
+	receipts *receipts // nil until an inbox has been opened
+	subs     map[*Subscription]struct{}
+	made     uint64 // subscriptions so far
 	dispatcher
 }
 
@@ -156,9 +157,12 @@ func (c *Client) Close() error {
 	c.state = State{Status: Closed, Err: ErrClosed}
 	c.changed.broadcast()
 	c.interrupt.Store(true)
-	c.abort(ErrClosed)
 	grace, cancel := context.WithTimeout(context.Background(), handlerGrace)
 	defer cancel()
+	if c.session != nil {
+		c.session.finishInbox(grace)
+	}
+	c.abort(ErrClosed)
 	for c.dispatching && grace.Err() == nil {
 		_ = c.changed.wait(grace, &c.mu)
 	}

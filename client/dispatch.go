@@ -113,12 +113,20 @@ func (s *session) deliver(l *lane, d *decoder, frames []byte, due uint64) ([]byt
 		}
 		switch f := frame.(type) {
 		case *proto.Event:
-			if l.from != nil {
+			if l.from != nil && (l.from.id != proto.UserSub || f.Key != proto.InboxKey) {
 				l.event(f)
+			} else if l.from != nil {
+				if err := s.pushed(f.Data); err != nil {
+					return nil, err
+				}
 			}
+		case *proto.Letter:
+			s.letter(f, false)
 		case *proto.Gap:
 			if l.from != nil {
-				l.gap(f)
+				if l.gap(f); l.from.id == proto.UserSub {
+					s.missedPush()
+				}
 			}
 		case *proto.Source:
 			held = s.source(l, f)

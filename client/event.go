@@ -21,6 +21,12 @@ type Event struct {
 	Priority proto.Priority
 	// Deleted says that Key has left the topic's current state.
 	Deleted bool
+	// Durable says that the event is from the user's inbox. Only then does it
+	// have the Category and the ID that it was sent with.
+	Durable      bool
+	Category, ID string
+
+	receipts *receipts
 }
 
 // Time is when the server accepted the event.
@@ -44,9 +50,12 @@ type Gap struct {
 type Result struct {
 	Status proto.Status
 	Stamp  proto.Stamp
+	// Online says, of a message that is proto.Stored, that the user has a session.
+	Online bool
 }
 
 // Cursor is the position just after the event, for SubscribeOptions.Cursor.
+// A durable message's is its position in the inbox, as the HTTP API gives it.
 func (r Result) Cursor() string {
 	if r.Stamp.N == 0 {
 		return ""

@@ -25,6 +25,9 @@ type Options struct {
 	// OnMessage gets the events sent to this user, and OnGap the gaps in them.
 	OnMessage func(Event)
 	OnGap     func(Gap)
+	// ManualAck leaves a durable message unacknowledged until its Event.Ack is
+	// called. The default is to acknowledge it when OnMessage returns.
+	ManualAck bool
 
 	// Setup runs inside Connect, before the first dial, so the subscriptions that
 	// it makes are sure to be in the first flight. It must not wait for the server.

@@ -40,6 +40,7 @@ type session struct {
 	checkpoints []*proto.Checkpoint
 	lives       []*proto.Live
 
+	inbox reading
 	renewal
 	liveness
 }

@@ -172,6 +172,9 @@ func (s *session) subscribed(f *proto.Subscribed) {
 	s.c.changed.broadcast()
 	s.c.saveSoon()
 	s.c.enqueue(b.announce)
+	if f.Sub == proto.UserSub {
+		s.openInbox()
+	}
 }
 
 // announce tells the app of a confirmation, and opens the lanes to its events.

@@ -53,7 +53,9 @@ type Config struct {
 	Current func(*proto.Grants) error
 	// Methods answer sessions' requests, by name.
 	Methods map[string]Method
-	Log     *slog.Logger
+	// Pulls are methods whose answer is lane frames for the user's subscription.
+	Pulls map[string]Method
+	Log   *slog.Logger
 }
 
 // Method answers a request from a session. It may block.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -32,6 +33,7 @@ type reader struct {
 	// arrived is closed when the handshake is complete or has failed; proven says which.
 	arrived chan struct{}
 	proven  bool
+	pulling atomic.Bool // a method of Config.Pulls is running
 }
 
 func newReader(s *session, frames *codec.Reader, cursor proto.Cursor) *reader {
@@ -266,6 +268,9 @@ func (r *reader) request(f *proto.Request) error {
 	grants, err := r.current()
 	if err != nil {
 		return err
+	}
+	if method := s.srv.config.Pulls[f.Method]; method != nil {
+		return r.pull(f, grants, method)
 	}
 	method := s.srv.config.Methods[f.Method]
 	if method == nil {

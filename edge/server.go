@@ -109,6 +109,11 @@ func (srv *Server) Close() {
 // longer hold get no further event until they show a new token.
 func (srv *Server) Recheck(user string) { srv.visit(srv.users.sessionsOf(user), (*session).recheck) }
 
+// RecheckTokens is Recheck for the sessions whose tokens have one of these ids.
+func (srv *Server) RecheckTokens(ids map[string]bool) {
+	srv.visit(srv.users.sessionsWith(ids), (*session).recheck)
+}
+
 // visit has each session's shard run task, and waits.
 func (srv *Server) visit(sessions []*session, task func(*session)) {
 	done := make(chan struct{}, len(sessions))

@@ -120,9 +120,14 @@ func (s *session) chores() {
 // silence is how long a client may go unheard: two heartbeats, and time to answer.
 func (s *Settings) silence() time.Duration { return 2*s.Heartbeat + s.HelloTimeout }
 
-// recheck holds the session's events back if its token has become stale.
+// recheck holds the session's events back if its token has become stale, and
+// closes the session if it has been revoked.
 func (s *session) recheck() {
-	if s.staleAt == 0 && !s.closing() && s.srv.config.Current(s.grants.Load()) != nil {
+	switch err := s.srv.config.Current(s.grants.Load()); {
+	case err == nil || s.closing():
+	case proto.AsError(err).Code != proto.CodeTokenStale:
+		s.close(proto.AsError(err))
+	case s.staleAt == 0:
 		s.staleAt = s.shard.now.Mono
 		s.control(&proto.Reauth{})
 		s.chores()

@@ -98,6 +98,19 @@ func (us *users) sessionsOf(name string) []*session {
 	return nil
 }
 
+func (us *users) sessionsWith(tokenIDs map[string]bool) (found []*session) {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	for _, u := range us.byName {
+		for _, s := range u.sessions {
+			if tokenIDs[s.grants.Load().TokenID] {
+				found = append(found, s)
+			}
+		}
+	}
+	return found
+}
+
 // budget limits the rates of a session, or of all of a user's.
 type budget struct {
 	publish, subscribe *rate.Limiter

@@ -137,7 +137,7 @@ func TestAPIErrorsNameTheirCause(t *testing.T) {
 		cause      string
 	}{
 		{"POST /v1/publish", `{"topic":"t","data":`, 400, "not JSON"},
-		{"POST /v1/publish", `{"user":"u","data":1,"category":"c"}`, 400, "category"},
+		{"POST /v1/publish", `{"topic":"t","data":1,"category":"c"}`, 400, "category"},
 		{"POST /v1/credentials", `{"user":"u","subscribes":["a"]}`, 400, "subscribes"},
 		{"POST /v1/credentials", `{"user":7}`, 400, "user"},
 		{"POST /v1/credentials", `{}`, 400, "needs a user"},

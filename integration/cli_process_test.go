@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/buzz/buzz/internal/store/storetest"
 )
 
 // scratch is a directory that lasts for the whole run.
@@ -21,7 +23,7 @@ var scratch string
 func TestMain(m *testing.M) {
 	scratch = must(os.MkdirTemp("", "buzz-integration"))
 	defer os.RemoveAll(scratch)
-	m.Run()
+	storetest.Run(m)
 }
 
 // buzzBinary builds the command once, and returns its path.

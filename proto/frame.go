@@ -63,6 +63,7 @@ const (
 	TypeSource Type = 64 + iota
 	TypeEvent
 	TypeGap
+	TypeLetter
 )
 
 // OnLane reports whether frames of this type, known or not, are lane frames.
@@ -83,7 +84,7 @@ var blanks = [256]func() Frame{
 	TypeUnsubscribed: blank[Unsubscribed], TypeAck: blank[Ack], TypeReply: blank[Reply], TypeRefusal: blank[Refusal],
 	TypeCheckpoint: blank[Checkpoint], TypeWindow: blank[Window], TypeReauth: blank[Reauth],
 	TypeTokenOK: blank[TokenOK], TypeClose: blank[Close],
-	TypeSource: blank[Source], TypeEvent: blank[Event], TypeGap: blank[Gap],
+	TypeSource: blank[Source], TypeEvent: blank[Event], TypeGap: blank[Gap], TypeLetter: blank[Letter],
 }
 
 // NewFrame returns an empty frame of type t, or nil if t is unknown.

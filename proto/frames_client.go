@@ -79,6 +79,8 @@ type Publish struct {
 	TTL      time.Duration
 	Flags    PublishFlags
 	User     string
+	// Category is a name that the user can mute.
+	Category string
 }
 
 func (*Publish) Type() Type { return TypePublish }
@@ -92,6 +94,7 @@ func (m *Publish) Visit(f Fields) {
 	f.Millis(&m.TTL)
 	f.Byte((*uint8)(&m.Flags))
 	f.String(&m.User)
+	f.String(&m.Category)
 }
 
 // Credit reports how many bytes of a lane the app has finished with, in all.
@@ -155,4 +158,6 @@ const (
 	Ephemeral
 	// NoEcho keeps the event from the client that published it.
 	NoEcho
+	// Durable keeps a user's event in their inbox until it is acknowledged.
+	Durable
 )

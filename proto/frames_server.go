@@ -81,6 +81,8 @@ type Ack struct {
 	Status Status
 	Origin uint64
 	N      uint64
+	// Online says, of an event that is Stored, that the user has a session.
+	Online bool
 }
 
 func (*Ack) Type() Type { return TypeAck }
@@ -89,6 +91,7 @@ func (m *Ack) Visit(f Fields) {
 	f.Byte((*uint8)(&m.Status))
 	f.Uint(&m.Origin)
 	f.Uint(&m.N)
+	f.Bool(&m.Online)
 }
 
 // Reply answers a Request.

@@ -52,12 +52,15 @@ func (l Limits) CheckPublish(p *Publish) error {
 		return Errorf(CodeInvalid, "priority %d is not high, normal or low", p.Priority)
 	case p.TTL < 0 || p.TTL > MaxDuration:
 		return Errorf(CodeInvalid, "ttl must be positive and at most ten years")
-	case p.Flags&^(Delete|Ephemeral|NoEcho) != 0:
+	case p.Flags&^(Delete|Ephemeral|NoEcho|Durable) != 0:
 		return Errorf(CodeInvalid, "this server does not know publish flags %#x", p.Flags)
 	case p.Flags&(Delete|Ephemeral) != 0 && p.Key == "":
 		return Errorf(CodeInvalid, "delete and ephemeral need a key")
 	case p.Flags&Delete != 0 && len(p.Data) > 0:
 		return Errorf(CodeInvalid, "a delete carries no data")
+	}
+	if err := checkUserOptions(p); err != nil {
+		return err
 	}
 	if err := CheckName("key", p.Key); err != nil {
 		return err

@@ -54,16 +54,19 @@ func (p *Priority) UnmarshalText(text []byte) error {
 // Status is what became of a publish.
 type Status uint8
 
-// An event for a topic is Published; one for a user is Online or Offline.
+// An event for a topic is Published; one for a user is Online or Offline,
+// or Stored if it is durable, unless they have Muted its category.
 const (
 	Published Status = iota
 	Duplicate
 	Online
 	Offline
+	Stored
+	Muted
 )
 
 func (s Status) String() string {
-	return name([]string{"published", "duplicate", "online", "offline"}, s)
+	return name([]string{"published", "duplicate", "online", "offline", "stored", "muted"}, s)
 }
 
 // Reason says why a subscriber missed events.

@@ -40,6 +40,9 @@ type Event struct {
 	Data                         []byte
 	UnixMicros                   int64
 	Deleted                      bool
+	// Durable messages are acknowledged when OnMessage returns.
+	Durable      bool
+	Category, ID string
 }
 
 // Gap reports events that will not arrive. Count is 0 when it is not known.
@@ -185,6 +188,7 @@ func event(e client.Event) *Event {
 	return &Event{
 		Topic: e.Topic, Key: e.Key, Sender: e.Sender, Priority: e.Priority.String(),
 		Data: e.Data, UnixMicros: e.Time().UnixMicro(), Deleted: e.Deleted,
+		Durable: e.Durable, Category: e.Category, ID: e.ID,
 	}
 }
 

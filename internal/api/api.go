@@ -4,6 +4,7 @@ package api
 import (
 	"context"
 	"crypto/subtle"
+	"io"
 	"net/http"
 	"net/http/pprof"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
 )
@@ -36,9 +38,13 @@ type Config struct {
 	// Public says that there are topics which need no token.
 	Public bool
 
-	Homes Homes
-	Edge  Edge
-	Auth  *auth.Authority
+	Homes   Homes
+	Edge    Edge
+	Auth    *auth.Authority
+	Revoker *auth.Revoker
+	Inbox   *inbox.Service
+	// Backup writes a backup of the embedded store. It is nil with any other.
+	Backup func(io.Writer) error
 	// Endpoints are where clients connect. apiHost is the host name by which the
 	// backend reached the API.
 	Endpoints func(apiHost string) ([]proto.Endpoint, error)
@@ -59,12 +65,19 @@ type Homes interface {
 	Locate(user string) []string
 }
 
+// publish is Homes.Publish, by way of the inbox for the events that need it.
+func (c *Config) publish(p *topic.Publication, done func(topic.Receipt, error)) {
+	if p.ViaInbox() {
+		c.Inbox.Send(p, done)
+	} else {
+		c.Homes.Publish(p, done)
+	}
+}
+
 // Edge is what the API needs from the node's sessions.
 type Edge interface {
 	// Admit waits, for a bounded time, until the node can take another event.
 	Admit(ctx context.Context, p *proto.Publish) error
-	// Recheck has the user's sessions replace their tokens if they are stale.
-	Recheck(user string)
 }
 
 // API is an http.Handler.
@@ -87,6 +100,10 @@ func New(cfg Config) *API {
 	a.registerPublish(described)
 	a.registerCredentials(described)
 	a.registerUsers(described)
+	a.registerRevocations(described)
+	a.registerInbox(described)
+	a.registerMuted(described)
+	a.registerBackup(described)
 	a.registerTopics(described)
 	a.registerPresence(described)
 	a.registerStatus(described)

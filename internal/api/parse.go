@@ -29,9 +29,11 @@ const (
 	fieldUsers
 	fieldDataBase64
 	fieldDelete
+	fieldDurable
+	fieldCategory
 )
 
-var fieldNames = []string{"topic", "data", "user", "key", "priority", "id", "ttl", "users", "data_base64", "delete"}
+var fieldNames = []string{"topic", "data", "user", "key", "priority", "id", "ttl", "users", "data_base64", "delete", "durable", "category"}
 
 // A payload is opaque, so it may repeat a name or escape half a surrogate pair.
 // The event's own fields are checked for both.
@@ -186,7 +188,9 @@ func (p *parser) readField() error {
 	case f == fieldUsers:
 		return p.readUsers()
 	case f == fieldDelete:
-		return p.readDelete()
+		return p.readFlag(f, proto.Delete)
+	case f == fieldDurable:
+		return p.readFlag(f, proto.Durable)
 	default:
 		text, err := p.readString(fieldNames[f])
 		if err != nil {
@@ -223,6 +227,8 @@ func (p *parser) setText(f field, text []byte) (err error) {
 		p.event.Key = string(text)
 	case fieldID:
 		p.event.ID = string(text)
+	case fieldCategory:
+		p.event.Category = string(text)
 	case fieldPriority:
 		err = p.event.Priority.UnmarshalText(text)
 	case fieldTTL:
@@ -278,15 +284,15 @@ func (p *parser) readUsers() error {
 	return err
 }
 
-func (p *parser) readDelete() error {
+func (p *parser) readFlag(f field, flag proto.PublishFlags) error {
 	token, err := p.dec.ReadToken()
 	switch {
 	case err != nil:
 		return err
 	case token.Kind() == 't':
-		p.event.Flags |= proto.Delete
+		p.event.Flags |= flag
 	case token.Kind() != 'f':
-		return invalid("delete must be true or false")
+		return invalid("%s must be true or false", fieldNames[f])
 	}
 	return nil
 }

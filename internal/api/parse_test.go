@@ -44,7 +44,7 @@ var refusedBodies = map[string]string{
 	`{"users":["a","b","c","d"],"data":1}`: "max-batch-events",
 	`[{"users":["a","b"],"data":1},{"users":["a","b"],"data":1}]`: "max-batch-events",
 	`{"topic":"a","data":1,"Topic":"b"}`:                          `unknown field "Topic"`,
-	`{"topic":"a","data":1,"durable":true}`:                       `unknown field "durable"`,
+	`{"topic":"a","data":1,"durable":true}`:                       "for events to a user",
 	`{"topic":"a","data":1,"t\u006fpic":"b"}`:                     "twice",
 	`{"topic":7,"data":1}`:                                        "topic must be a string",
 	`{"topic":"\ud800","data":1}`:                                 "not valid Unicode",

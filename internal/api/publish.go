@@ -30,6 +30,8 @@ type Event struct {
 	TTL        string   `json:"ttl,omitempty"         doc:"How long the event is worth delivering." example:"2s"`
 	ID         string   `json:"id,omitempty"          doc:"A repeat of this id to the same topic or user answers duplicate and delivers nothing."`
 	Delete     bool     `json:"delete,omitempty"      doc:"Remove key from the topic's current state. Takes no data."`
+	Durable    bool     `json:"durable,omitempty"     doc:"For a user: keep the event in their inbox until it is acknowledged."`
+	Category   string   `json:"category,omitempty"    doc:"For a user: a name that they can mute."`
 }
 
 func (a *API) registerPublish(to huma.API) {
@@ -133,7 +135,7 @@ func (a *API) publish(ctx context.Context, c *call) {
 			}
 		}
 		c.pending.Add(1)
-		a.cfg.Homes.Publish(&s.Publication, s.done)
+		a.cfg.publish(&s.Publication, s.done)
 	}
 	c.pending.Wait()
 }

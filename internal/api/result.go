@@ -12,13 +12,15 @@ const statusRefused = "refused"
 
 // Outcome is what became of an event for one topic or user.
 type Outcome struct {
-	Status string     `json:"status"           enum:"published,duplicate,online,offline,refused" doc:"refused appears only in a problem's results."`
-	Cursor string     `json:"cursor,omitempty" doc:"The event's position. A subscription from it gets what follows."`
+	Status string     `json:"status"           enum:"published,duplicate,online,offline,stored,muted,refused" doc:"refused appears only in a problem's results."`
+	Cursor string     `json:"cursor,omitempty" doc:"The event's position. A subscription from it gets what follows. For a durable event, its position in the inbox."`
+	Online *bool      `json:"online,omitempty" doc:"With stored: whether the user has a session."`
 	Code   proto.Code `json:"code,omitempty"   doc:"Why it was refused."`
 }
 
 // Result answers one event. For several users, its status is the first of
-// refused, online, offline and duplicate that any of them has.
+// refused, stored, online, offline, duplicate and muted that any of them has,
+// and it is online if any is.
 type Result struct {
 	Outcome
 	Users map[string]Outcome `json:"users,omitempty" doc:"The outcome for each of the event's users."`
@@ -28,7 +30,14 @@ func (s *send) outcome() Outcome {
 	if s.err != nil {
 		return Outcome{Status: statusRefused, Code: proto.AsError(s.err).Code}
 	}
-	return Outcome{Status: s.receipt.Status.String(), Cursor: proto.Cursor{s.receipt.Stamp}.String()}
+	o := Outcome{Status: s.receipt.Status.String()}
+	if s.receipt.Status != proto.Muted {
+		o.Cursor = proto.Cursor{s.receipt.Stamp}.String()
+	}
+	if s.receipt.Status == proto.Stored {
+		o.Online = &s.receipt.Online
+	}
+	return o
 }
 
 // events yields the sends of each event.
@@ -44,7 +53,9 @@ func (c *call) events() iter.Seq[[]*send] {
 	}
 }
 
-var precedence = []string{proto.Duplicate.String(), proto.Offline.String(), proto.Online.String(), statusRefused}
+var precedence = []string{
+	proto.Muted.String(), proto.Duplicate.String(), proto.Offline.String(), proto.Online.String(), proto.Stored.String(), statusRefused,
+}
 
 func resultOf(event []*send) Result {
 	r := Result{Outcome: event[0].outcome()}
@@ -55,7 +66,8 @@ func resultOf(event []*send) Result {
 	for _, s := range event {
 		o := s.outcome()
 		r.Users[s.User] = o
-		if slices.Index(precedence, o.Status) >= slices.Index(precedence, r.Status) {
+		rank := slices.Index(precedence, o.Status) - slices.Index(precedence, r.Status)
+		if rank > 0 || rank == 0 && (o.Online == nil || *o.Online) {
 			r.Outcome = o
 		}
 	}
@@ -79,7 +91,7 @@ func (c *call) appendResults(b []byte) []byte {
 		if event[0] != c.sends[0] {
 			b = append(b, ',')
 		}
-		if event[0].group > 0 {
+		if event[0].group > 0 || event[0].ViaInbox() {
 			text, _ := json.Marshal(resultOf(event)) // strings and maps of them can't fail
 			b = append(b, text...)
 			continue

@@ -17,6 +17,9 @@ import (
 const (
 	// maxUnanswered bounds the publishes of one stream that wait for their homes.
 	maxUnanswered = 1024
+	// maxStoring is the same for those that wait for the store. They have slots
+	// of their own, so that a slow store does not hold up the rest.
+	maxStoring = 8192
 	// maxHeld is how many bytes of answers may wait for the end of a burst.
 	maxHeld = 16 << 10
 	// streamGoodbye is how long a closing stream may take to accept its last answers.
@@ -27,11 +30,12 @@ const (
 // stream is a backend's pipelined publish path. The reader answers a whole
 // burst of frames with one write; answers that come later go through wake.
 type stream struct {
-	cfg   *Config
-	conn  *websocket.Conn
-	io    context.Context // ending it breaks the connection
-	slots chan struct{}   // one for each unanswered publish
-	wake  chan struct{}
+	cfg     *Config
+	conn    *websocket.Conn
+	io      context.Context // ending it breaks the connection
+	slots   chan struct{}   // one for each unanswered publish
+	storing chan struct{}   // the same, for those that go by the inbox
+	wake    chan struct{}
 
 	// The reader's own.
 	incoming    proto.Publish
@@ -63,6 +67,7 @@ func (a *API) serveStream(w http.ResponseWriter, r *http.Request) {
 		return // Accept has answered
 	}
 	s := &stream{cfg: &a.cfg, conn: conn, slots: make(chan struct{}, maxUnanswered), wake: make(chan struct{}, 1)}
+	s.storing = make(chan struct{}, maxStoring)
 	s.run(a.life)
 }
 
@@ -93,6 +98,9 @@ func (s *stream) run(life context.Context) {
 
 	for range maxUnanswered { // with every slot taken, all that was accepted has its answer
 		s.slots <- struct{}{}
+	}
+	for range maxStoring {
+		s.storing <- struct{}{}
 	}
 	if e, ok := errors.AsType[*proto.Error](context.Cause(ctx)); ok {
 		s.send(&proto.Close{Error: *e, Advice: e.Code.Advice()})
@@ -145,20 +153,24 @@ func (s *stream) publish(ctx context.Context, p *proto.Publish) error {
 		s.answer(seq, topic.Receipt{}, err)
 		return nil
 	}
-	if err := s.awaitTurn(ctx, p); err != nil {
+	slots := s.slots
+	if p.ViaInbox() {
+		slots = s.storing
+	}
+	if err := s.awaitTurn(ctx, p, slots); err != nil {
 		return err
 	}
 	s.publication = topic.Publication{Publish: *p}
-	s.cfg.Homes.Publish(&s.publication, func(receipt topic.Receipt, err error) {
+	s.cfg.publish(&s.publication, func(receipt topic.Receipt, err error) {
 		s.answer(seq, receipt, err)
-		<-s.slots
+		<-slots
 	})
 	return nil
 }
 
 // awaitTurn takes a slot. It waits out an overload, because a refusal would let
 // the events behind this one overtake it.
-func (s *stream) awaitTurn(ctx context.Context, p *proto.Publish) error {
+func (s *stream) awaitTurn(ctx context.Context, p *proto.Publish, slots chan struct{}) error {
 	for ctx.Err() == nil && s.cfg.Edge.Admit(ctx, p) != nil {
 		s.flush()
 		time.Sleep(readmitAfter)
@@ -167,13 +179,13 @@ func (s *stream) awaitTurn(ctx context.Context, p *proto.Publish) error {
 		return ctx.Err()
 	}
 	select {
-	case s.slots <- struct{}{}:
+	case slots <- struct{}{}:
 		return nil
 	default:
 		s.flush()
 	}
 	select {
-	case s.slots <- struct{}{}:
+	case slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -195,7 +207,7 @@ func (s *stream) answer(seq uint64, receipt topic.Receipt, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ack = proto.Ack{Seq: seq, Status: receipt.Status, Origin: receipt.Stamp.Origin, N: receipt.Stamp.N}
+	s.ack = proto.Ack{Seq: seq, Status: receipt.Status, Origin: receipt.Stamp.Origin, N: receipt.Stamp.N, Online: receipt.Online}
 	s.sendLocked(&s.ack)
 }
 

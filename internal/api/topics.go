@@ -1,14 +1,11 @@
 package api
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"time"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -102,15 +99,5 @@ func appendValue(b []byte, m *proto.Message, dec *codec.Decoder) ([]byte, error)
 		return nil, err
 	}
 	v := Value{Key: e.Key, Sender: e.Sender, Own: e.Flags&proto.OwnKey != 0, Priority: m.Priority.String(), Time: m.Time().UTC()}
-	// Space around a value would be lost to whoever reads the answer.
-	isJSON := json.Valid(e.Data) && utf8.Valid(e.Data) && len(bytes.TrimSpace(e.Data)) == len(e.Data)
-	if !isJSON {
-		v.DataBase64 = append([]byte{}, e.Data...)
-	}
-	text, err := json.Marshal(v)
-	if err != nil || !isJSON {
-		return append(b, text...), err
-	}
-	b = append(append(b, text[:len(text)-1]...), `,"data":`...)
-	return append(append(b, e.Data...), '}'), nil
+	return appendWithPayload(b, v, e.Data)
 }

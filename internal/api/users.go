@@ -24,10 +24,6 @@ func (a *API) registerUsers(to huma.API) {
 		OperationID: "user", Method: http.MethodGet, Path: "/v1/users/{id}",
 		Summary: "Say whether a user is online, and where",
 	}, a.user)
-	register(to, huma.Operation{
-		OperationID: "refresh-user", Method: http.MethodPost, Path: "/v1/users/{id}/refresh",
-		Summary: "Make a user's tokens stale, so that their SDKs fetch new credentials",
-	}, a.refresh)
 }
 
 func (a *API) user(_ context.Context, in *userInput) (*answer[UserStatus], error) {
@@ -36,13 +32,4 @@ func (a *API) user(_ context.Context, in *userInput) (*answer[UserStatus], error
 	}
 	nodes := append([]string{}, a.cfg.Homes.Locate(in.ID)...)
 	return &answer[UserStatus]{UserStatus{Online: len(nodes) > 0, Nodes: nodes}}, nil
-}
-
-func (a *API) refresh(ctx context.Context, in *userInput) (*answer[UserStatus], error) {
-	status, err := a.user(ctx, in)
-	if err == nil {
-		a.cfg.Auth.Refresh(in.ID)
-		a.cfg.Edge.Recheck(in.ID)
-	}
-	return status, err
 }

@@ -1,5 +1,5 @@
 // Package auth mints and verifies the JWTs that sessions present, and remembers
-// which of them a refresh has made stale.
+// which of them have been revoked, or made stale by a refresh.
 package auth
 
 import (
@@ -39,13 +39,16 @@ type Authority struct {
 	secrets jwt.VerificationKeySet
 	limits  proto.Limits
 	parser  *jwt.Parser
-	cutoffs *cutoffs
+	cutoffs *cutoffs // of refreshes; its clock dates tokens
+	bans    *cutoffs // of users whose tokens were revoked
+	revoked *tokenIDs
 	keys    *keySet // nil without a JWKS
 }
 
 // New makes an Authority. It does not wait for the JWKS.
 func New(cfg Config) (*Authority, error) {
-	a := &Authority{secret: []byte(cfg.Secret), limits: cfg.Limits, cutoffs: newCutoffs(cutoffsPerGeneration)}
+	a := &Authority{secret: []byte(cfg.Secret), limits: cfg.Limits, revoked: newTokenIDs()}
+	a.cutoffs, a.bans = newCutoffs(cutoffsPerGeneration), newCutoffs(cutoffsPerGeneration)
 	if a.secrets.Keys = []jwt.VerificationKey{a.secret}; cfg.SecretAlso != "" {
 		a.secrets.Keys = append(a.secrets.Keys, []byte(cfg.SecretAlso))
 	}
@@ -120,13 +123,14 @@ func (a *Authority) Verify(ctx context.Context, token string) (*proto.Grants, er
 	return g, nil
 }
 
-// Refresh makes every token issued to user until now stale.
-func (a *Authority) Refresh(user string) { a.cutoffs.cut(user) }
-
 // Current says, from memory, why grants that Verify gave no longer hold.
 func (a *Authority) Current(g *proto.Grants) error {
 	switch cutoff := a.cutoffs.of(g.User); {
-	case cutoff == 0 || g.User == "":
+	case g.User == "":
+		return nil
+	case max(g.Issued.UnixMicro(), 0) < a.bans.of(g.User), a.revoked.has(g.TokenID):
+		return unauthorized("the token has been revoked")
+	case cutoff == 0:
 		return nil
 	case g.Issued.IsZero():
 		return proto.Errorf(proto.CodeTokenStale, "the user was refreshed, and the token has no iat to show that it is newer")

@@ -136,7 +136,7 @@ func TestRefreshOrdersTokensWhileTheClockStands(t *testing.T) {
 		for range 1000 {
 			before := mint(a, "ann")
 			wantVerdict(t, a, "minted after the last refresh", before, "")
-			a.Refresh("ann")
+			a.apply(revocation{refreshed, "ann", a.cutoffs.tick()})
 			wantVerdict(t, a, "minted before the refresh", before, proto.CodeTokenStale)
 		}
 		wantVerdict(t, a, "another user's", other, "")
@@ -153,7 +153,7 @@ func TestCutoffsAreBoundedAndFailSafe(t *testing.T) {
 		exact := map[string]int64{}
 		for _, n := range rapid.SliceOfN(rapid.IntRange(0, 20), 0, 100).Draw(t, "users") {
 			user := fmt.Sprint(n)
-			c.cut(user)
+			c.cut(user, c.tick())
 			exact[user] = c.clock
 			fresh := c.tick()
 			for user, cutoff := range exact {

@@ -33,22 +33,31 @@ func newCutoffs(size int) *cutoffs {
 func (c *cutoffs) tick() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.tickLocked()
-}
-
-func (c *cutoffs) tickLocked() int64 {
 	c.clock = max(c.clock+1, time.Now().UnixMicro())
 	return c.clock
 }
 
-func (c *cutoffs) cut(user string) {
+// pass makes later ticks come after at, which may be from a clock that is ahead.
+func (c *cutoffs) pass(at int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.clock = max(c.clock, at)
+}
+
+// cut raises the user's cutoff to at, and reports whether it was lower.
+func (c *cutoffs) cut(user string, at int64) bool {
+	key := maphash.String(c.seed, user)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at <= max(c.floor, c.old[key], c.young[key]) {
+		return false
+	}
 	if len(c.young) >= c.size {
 		c.floor, c.oldUntil = c.oldUntil, c.clock
 		c.old, c.young = c.young, map[uint64]int64{}
 	}
-	c.young[maphash.String(c.seed, user)] = c.tickLocked()
+	c.young[key], c.clock = at, max(c.clock, at)
+	return true
 }
 
 // of is the time before which the user's tokens are stale, or 0.

@@ -36,6 +36,8 @@ type commands struct {
 	Token   tokenCmd   `cmd:"" help:"Print a token for a user."`
 	Keys    keysCmd    `cmd:"" help:"Print the API key and the token secret, as generated or as derived from the cluster secret."`
 	Status  statusCmd  `cmd:"" help:"Say whether a node is ready, and list its cluster."`
+	Backup  backupCmd  `cmd:"" help:"Copy a running node's embedded store to a file."`
+	Restore restoreCmd `cmd:"" help:"Make an embedded store from a backup."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

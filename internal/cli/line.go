@@ -21,11 +21,15 @@ type line struct {
 	Sender   string    `json:"sender,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	Deleted  bool      `json:"deleted,omitempty"`
+	Durable  bool      `json:"durable,omitempty"`
+	Category string    `json:"category,omitempty"`
 	Reason   string    `json:"reason,omitempty"`
 	Count    uint64    `json:"count,omitempty"`
 	Message  string    `json:"message,omitempty"`
 
 	data []byte
+	// printed, if set, is called once the line is out.
+	printed func()
 }
 
 // json adds the payload itself, because an encoder would reformat it.

@@ -20,6 +20,7 @@ type printer struct {
 	mu        sync.Mutex
 	connected bool
 	held      []line
+	broken    bool // a line was lost, so no later one may acknowledge it
 }
 
 func (p *printer) subscribed(pattern string) { p.print(line{Type: "subscribed", Topic: pattern}) }
@@ -28,6 +29,7 @@ func (p *printer) event(e client.Event) {
 	p.print(line{
 		Type: "event", Topic: e.Topic, Priority: e.Priority.String(), Key: e.Key,
 		Sender: e.Sender, Time: e.Time().UTC(), Deleted: e.Deleted, data: e.Data,
+		Durable: e.Durable, Category: e.Category, printed: e.Ack,
 	})
 }
 
@@ -94,6 +96,9 @@ func (p *printer) write(l line) {
 		to = p.stdio.Err
 	}
 	if _, err := to.Write(format()); err != nil {
+		p.broken = true
 		p.fail(err)
+	} else if l.printed != nil && !p.broken {
+		l.printed()
 	}
 }

@@ -17,7 +17,10 @@ import (
 	"github.com/buzz/buzz/internal/node"
 )
 
-const callTimeout = 10 * time.Second
+const (
+	callTimeout = 10 * time.Second
+	maxAnswer   = 1 << 20
+)
 
 // Remote are the flags of a command that calls a node.
 type Remote struct {
@@ -39,35 +42,48 @@ func (r *Remote) backend(ctx context.Context) (*client.Backend, error) {
 }
 
 func (r *Remote) get(ctx context.Context, path string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	body, err := r.open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if json.NewDecoder(io.LimitReader(body, maxAnswer)).Decode(into) != nil {
+		return fmt.Errorf("%s does not answer like a buzz node", r.API)
+	}
+	return nil
+}
+
+// open makes a GET call, and returns the body of an answer that is OK.
+func (r *Remote) open(ctx context.Context, path string) (io.ReadCloser, error) {
 	if u, err := url.Parse(r.API); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return fmt.Errorf("--api is %q, not a URL such as http://127.0.0.1:8480", r.API)
+		return nil, fmt.Errorf("--api is %q, not a URL such as http://127.0.0.1:8480", r.API)
 	}
 	key, err := r.FindAPIKey()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(r.API, "/")+path, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	req.Header.Set("Authorization", "Bearer "+key)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return fmt.Errorf("no node answers at --api: %w", err)
+		return nil, fmt.Errorf("no node answers at --api: %w", err)
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp.Body, nil
 	}
 	defer resp.Body.Close()
-	switch {
-	case resp.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("unauthorized: %s refuses the API key; check BUZZ_API_KEY or --data", r.API)
-	case resp.StatusCode != http.StatusOK:
-		return fmt.Errorf("%s answered %d %s", req.URL, resp.StatusCode, http.StatusText(resp.StatusCode))
-	case json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(into) != nil:
-		return fmt.Errorf("%s does not answer like a buzz node", req.URL)
+	if resp.StatusCode == http.StatusUnauthorized {
+		return nil, fmt.Errorf("unauthorized: %s refuses the API key; check BUZZ_API_KEY or --data", r.API)
 	}
-	return nil
+	problem := api.Problem{Detail: http.StatusText(resp.StatusCode)}
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&problem) // a proxy's error is not JSON
+	return nil, fmt.Errorf("%s answered %d: %s", req.URL, resp.StatusCode, printable(problem.Detail))
 }
 
 type statusCmd struct {

@@ -17,6 +17,7 @@ type subCmd struct {
 	Remote `embed:""`
 
 	User      string           `help:"Connect as this user, and print the events sent to them too." placeholder:"ID"`
+	Device    string           `help:"With --user: the device that acknowledges the durable messages." placeholder:"NAME"`
 	Transport client.Transport `help:"quic, webtransport or websocket. The default is QUIC, then WebSocket." placeholder:"NAME"`
 	JSON      bool             `help:"Print one JSON object a line."`
 	State     bool             `help:"Start with the newest event of each key."`
@@ -39,7 +40,7 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 	out := &printer{stdio: stdio, json: c.JSON, fail: fail}
 	defer out.release()
 	subs := newSubscriptions(c.Topics, out)
-	request := client.CredentialsRequest{User: cmp.Or(c.User, "buzz-sub-"+rand.Text()), Subscribe: subs.patterns}
+	request := client.CredentialsRequest{User: cmp.Or(c.User, "buzz-sub-"+rand.Text()), Device: c.Device, Subscribe: subs.patterns}
 	conn, err := client.Connect(client.Options{
 		Credentials: func(ctx context.Context) (proto.Credentials, error) {
 			creds, err := backend.Credentials(ctx, request)
@@ -51,6 +52,7 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 		Transport: c.Transport,
 		OnState:   out.state,
 		OnMessage: out.event,
+		ManualAck: true,
 		OnGap: func(g client.Gap) {
 			if c.User != "" { // nothing is ever sent to a made-up user
 				out.gap(g)

@@ -13,7 +13,10 @@ import (
 	"github.com/buzz/buzz/edge"
 	"github.com/buzz/buzz/internal/api"
 	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/inbox"
+	"github.com/buzz/buzz/internal/store"
 	"github.com/buzz/buzz/internal/topic"
+	"github.com/buzz/buzz/internal/webhook"
 	"github.com/buzz/buzz/proto"
 )
 
@@ -46,6 +49,10 @@ type Config struct {
 	Limits        proto.Limits `embed:"" group:"Events"`
 	API           api.Settings `embed:"" group:"Events"`
 	Topics        topic.Limits `embed:"" group:"Events"`
+
+	Storage  store.Settings   `embed:"" group:"Storage"`
+	Inbox    inbox.Settings   `embed:"" group:"Storage"`
+	Webhooks webhook.Settings `embed:"" group:"Webhooks"`
 
 	// Sockets, if its UDP is set, takes the place of Listen and APIListen.
 	Sockets Sockets `kong:"-"`

@@ -42,6 +42,7 @@ type Node struct {
 	homes      *cluster.Node
 	edge       *edge.Server
 	api        *api.API
+	durable
 
 	undo    []func() // run in reverse by Close
 	closing sync.Once
@@ -51,7 +52,7 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg}
 	n.onClose(func() { n.cfg.Sockets.close() })
-	steps := []func() error{n.cfg.check, n.fillDefaults, n.loadSecrets, n.loadIdentity, n.startAuth, n.listen, n.startEdge, n.startAPI}
+	steps := []func() error{n.cfg.check, n.fillDefaults, n.loadSecrets, n.loadIdentity, n.startAuth, n.startWebhooks, n.listen, n.openStore, n.startEdge, n.startAPI}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			n.Close()
@@ -165,12 +166,17 @@ func (n *Node) startEdge() (err error) {
 	n.edge, err = edge.New(edge.Config{
 		Settings: c.Settings, Limits: c.Limits, Node: c.Node,
 		QueueMemory: c.Memory.share(queuesShare), MaxSessions: c.MaxSessions,
-		Homes: n.homes, Verify: n.auth.Verify, Current: n.auth.Current, Log: c.Log,
+		Homes: n.homes, Verify: n.auth.Verify, Current: n.auth.Current, Pulls: n.pulls(), Log: c.Log,
 	})
 	if err != nil {
 		return err
 	}
+	if err := n.startFeatures(); err != nil {
+		n.edge.Close()
+		return err
+	}
 	n.onClose(n.homes.Close)
+	n.onClose(n.closeFeatures)
 	n.onClose(n.edge.Close)
 	if err := n.homes.Start(n.edge); err != nil {
 		return err
@@ -187,10 +193,12 @@ func (n *Node) startAPI() error {
 	c := &n.cfg
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(n.edge, n.homes, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics.MustRegister(n.collectors...)
 	n.api = api.New(api.Config{
 		Settings: c.API, Limits: c.Limits, Key: c.APIKey, KeyAlso: n.apiKeyAlso, Node: c.Node, Public: len(c.PublicSubscribe) > 0,
 		Homes: n.homes, Edge: n.edge, Auth: n.auth, Endpoints: n.endpoints, Members: n.members,
 		Ready: n.ready, Disconnect: n.disconnect,
+		Revoker: n.revoker, Inbox: n.inbox, Backup: n.backup,
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
 	})
 	if c.Sockets.API != nil {

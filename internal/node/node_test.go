@@ -89,7 +89,7 @@ func TestGeneratedSecretsArePrivateAndKept(t *testing.T) {
 			t.Errorf("%s: %v, %v", name, info, err)
 		}
 	}
-	if files, _ := os.ReadDir(c.Data); len(files) != 2 {
+	if files, _ := os.ReadDir(c.Data); len(files) != 3 { // with the store
 		t.Errorf("a secret that was given must not be stored: %v", files)
 	}
 	second := start(t, c)

@@ -22,12 +22,15 @@ type writeQueue struct {
 	mu      sync.Mutex
 	waiting []*write
 	writers int
+	// overdue counts the writes that are past their deadline, and may yet happen.
+	overdue atomic.Int32
 }
 
 type write struct {
 	ops       []Op
 	bytes     int
 	abandoned atomic.Bool // the caller has left
+	ended     atomic.Bool // by the deadline or by the commit, whichever came first
 
 	done    chan struct{} // closed once the results are set
 	refused []int
@@ -54,17 +57,18 @@ func (db *DB) Write(ctx context.Context, t Table, ops []Op, d Durability) ([]int
 	if err := db.enter(ctx, t); err != nil {
 		return nil, err
 	}
-	if q := &db.queues[t][d]; q.add(w, db.backend.writers()) {
+	q := &db.queues[t][d]
+	if q.add(w, db.backend.writers()) {
 		db.running.Go(func() {
 			for group := q.take(); group != nil; group = q.take() {
 				db.commit(t, group, d)
 			}
 		})
 	}
-	return db.await(ctx, w)
+	return db.await(ctx, q, w)
 }
 
-func (db *DB) await(ctx context.Context, w *write) ([]int, error) {
+func (db *DB) await(ctx context.Context, q *writeQueue, w *write) ([]int, error) {
 	deadline := time.NewTimer(db.timeout)
 	defer deadline.Stop()
 	defer w.abandoned.Store(true)
@@ -74,6 +78,9 @@ func (db *DB) await(ctx context.Context, w *write) ([]int, error) {
 	case <-ctx.Done():
 		return nil, errCancelled()
 	case <-deadline.C:
+		if !w.ended.Swap(true) {
+			q.overdue.Add(1)
+		}
 		if err := db.backend.stalled(); err != nil {
 			return nil, err
 		}
@@ -141,6 +148,9 @@ func (db *DB) commit(t Table, group []*write, d Durability) {
 		}
 		first += len(w.ops)
 		w.err = err
+		if w.ended.Swap(true) {
+			db.queues[t][d].overdue.Add(-1)
+		}
 		db.leave()
 		close(w.done)
 	}

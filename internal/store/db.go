@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -69,7 +70,7 @@ func (db *DB) Get(ctx context.Context, t Table, keys []Key, from Freshness) ([]*
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	return read(ctx, db, t, func(ctx context.Context) ([]*Row, error) { return db.backend.get(ctx, t, keys, from) })
+	return read(ctx, db, t, from, func(ctx context.Context) ([]*Row, error) { return db.backend.get(ctx, t, keys, from) })
 }
 
 // Scan implements Store.
@@ -81,7 +82,7 @@ func (db *DB) Scan(ctx context.Context, t Table, r Range, from Freshness) ([]Row
 		return nil, nil
 	}
 	r.Parts = slices.Compact(slices.Sorted(slices.Values(r.Parts)))
-	return read(ctx, db, t, func(ctx context.Context) ([]Row, error) { return db.backend.scan(ctx, t, r, from) })
+	return read(ctx, db, t, from, func(ctx context.Context) ([]Row, error) { return db.backend.scan(ctx, t, r, from) })
 }
 
 // Walk implements Store.
@@ -89,16 +90,20 @@ func (db *DB) Walk(ctx context.Context, t Table, p Page, from Freshness) ([]Row,
 	if p.Limit <= 0 {
 		return nil, proto.Errorf(proto.CodeInternal, "a walk needs a limit")
 	}
-	return read(ctx, db, t, func(ctx context.Context) ([]Row, error) { return db.backend.walk(ctx, t, p, from) })
+	return read(ctx, db, t, from, func(ctx context.Context) ([]Row, error) { return db.backend.walk(ctx, t, p, from) })
 }
 
 // read ignores ctx once it has begun: MongoDB's driver drops the connection of
 // a cancelled call, so a wave of impatient callers would become a wave of dials.
-func read[T any](ctx context.Context, db *DB, t Table, call func(context.Context) (T, error)) (result T, err error) {
+func read[T any](ctx context.Context, db *DB, t Table, from Freshness, call func(context.Context) (T, error)) (result T, err error) {
 	if err := db.enter(ctx, t); err != nil {
 		return result, err
 	}
 	defer db.leave()
+	// Pebble shows a write before it is synced, and one that is stuck may never be.
+	if from == Settled && db.queues[t][Synced].overdue.Load() > 0 {
+		return result, cmp.Or[error](db.backend.stalled(), unavailable("the store is not answering"))
+	}
 	err = db.attempt(func(ctx context.Context) (err error) {
 		result, err = call(ctx)
 		return err

@@ -90,7 +90,8 @@ type Freshness uint8
 const (
 	// Latest sees every Write that has returned.
 	Latest Freshness = iota
-	// Settled sees every Synced write that has returned, and nothing that a failover could undo.
+	// Settled sees every Synced write that has returned, and of those that timed
+	// out none that a crash or a failover could undo.
 	Settled
 	// Stale prefers a secondary, which may be behind.
 	Stale

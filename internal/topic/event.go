@@ -35,6 +35,8 @@ type Receipt struct {
 	Status proto.Status
 	// Stamp is the event's, or for a duplicate the original's.
 	Stamp proto.Stamp
+	// Online is as in proto.Ack.
+	Online bool
 }
 
 // Start is where a subscription begins.

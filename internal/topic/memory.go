@@ -72,7 +72,9 @@ func (s *Store) Sweep(now uint64, parts int) {
 		t := s.all[s.sweepAt]
 		before := t.usage()
 		t.trim(&s.limits, now)
-		t.dropDead(now-min(now, micros(s.limits.HistoryAge)), now)
+		aged := now - min(now, micros(s.limits.HistoryAge))
+		t.dropDead(aged, now)
+		t.dropInboxPush(aged)
 		s.settle(t, before)
 	}
 }

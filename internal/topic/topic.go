@@ -127,4 +127,14 @@ func (t *topic) dropDead(before, now uint64) {
 	}
 }
 
+// dropInboxPush forgets a push that was published up to before. That is no loss:
+// its messages are in the store, where a client looks each time it connects.
+func (t *topic) dropInboxPush(before uint64) {
+	m := t.keys[proto.Slot{Key: proto.InboxKey}]
+	if _, user := proto.TopicUser(t.name); user && m != nil && m.N <= before {
+		t.unlist(m)
+		delete(t.keys, m.Slot)
+	}
+}
+
 func (t *topic) empty() bool { return t.history.count == 0 && t.state.count == 0 && t.ids == nil }

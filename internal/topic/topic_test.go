@@ -184,7 +184,7 @@ func TestDedupe(t *testing.T) {
 	}
 	first := send("a", "")
 	h.now += micros(5*time.Minute) - 10
-	if again := send("a", ""); again != (Receipt{proto.Duplicate, first.Stamp}) {
+	if again := send("a", ""); again != (Receipt{Status: proto.Duplicate, Stamp: first.Stamp}) {
 		t.Errorf("a repeat got %+v", again)
 	}
 	if send("b", "").Status != proto.Published || send("a", "ann").Status != proto.Published {

@@ -2,6 +2,7 @@ import { Connector } from "./connector.js";
 import { formatCursor } from "./cursor.js";
 import { Dispatcher } from "./dispatcher.js";
 import { BuzzError } from "./errors.js";
+import { Inbox, type Recipient } from "./inbox.js";
 import { Interest } from "./interest.js";
 import { Keyring } from "./keyring.js";
 import { Outbox } from "./outbox.js";
@@ -47,17 +48,22 @@ export class Client {
         console.error(thrown);
       }
     };
+    const backoff = fullJitter(options.backoff);
+    const recipient: Recipient = {
+      manualAck: options.manualAck ?? false,
+      listening: () => this.#onMessage.size > 0,
+      message: (event) => this.#callAll(this.#onMessage, event),
+      gap: (gap) => this.#callAll(this.#onMessageGap, gap),
+    };
     this.#shared = {
       name: randomName(),
-      user: new Interest("", {
-        onEvent: (event) => this.#callAll(this.#onMessage, event),
-        onGap: (gap) => this.#callAll(this.#onMessageGap, gap),
-      }),
+      user: new Interest("", { onEvent: recipient.message, onGap: recipient.gap }),
+      inbox: new Inbox(recipient, backoff),
       interests: new Set(),
       dispatcher: new Dispatcher(report),
       outbox: new Outbox(options),
       keyring: new Keyring(options.credentials),
-      backoff: fullJitter(options.backoff),
+      backoff,
       report,
     };
     this.#connector = new Connector(this.#shared, options.transport, (status) => this.#announce(status));
@@ -107,7 +113,9 @@ export class Client {
 
   /** Handles the events sent to this user. Like the next two, it returns a function that removes the handler. */
   onMessage(handler: Handler<BuzzEvent>): () => void {
-    return register(this.#onMessage, handler);
+    const remove = register(this.#onMessage, handler);
+    this.#shared.inbox.reading?.sync();
+    return remove;
   }
 
   /** Handles gaps in the events sent to this user. */
@@ -131,6 +139,7 @@ export class Client {
   /** Ends the client for good. Unanswered publishes and requests fail. */
   close(): void {
     const error = new BuzzError("closed", "the client was closed");
+    this.#shared.inbox.reading?.finish();
     this.#announce({ state: "closed" });
     this.#open.abort(error);
     this.#shared.outbox.fail(error);
@@ -156,10 +165,11 @@ export class Client {
     queueMicrotask(() => this.#callAll(this.#onState, status));
   }
 
-  /** One handler's failure does not keep the value from the others. */
-  #callAll<T>(handlers: Set<Handler<T>>, value: T): Promise<unknown> {
+  /** One handler's failure does not keep the value from the others. It resolves to whether none failed. */
+  async #callAll<T>(handlers: Set<Handler<T>>, value: T): Promise<boolean> {
     const calls = Array.from(handlers, async (handler) => handler(value));
-    return Promise.all(calls.map((call) => call.catch(this.#shared.report)));
+    const succeeded = await Promise.all(calls.map((call) => call.then(() => true, this.#shared.report)));
+    return succeeded.every((ok) => ok === true);
   }
 }
 

@@ -1,6 +1,6 @@
 import { Encoder } from "@msgpack/msgpack";
 import type { Fields } from "./fields.js";
-import type { Priority } from "./types.js";
+import type { GapReason, Priority } from "./types.js";
 
 export const VERSION = 1;
 export const MAX_SERVER_FRAME = 16 << 20;
@@ -8,6 +8,7 @@ export const MAX_SERVER_FRAME = 16 << 20;
 export const FRAME_SLACK = 8192;
 /** Indexed by lane. */
 export const PRIORITIES: readonly Priority[] = ["normal", "high", "low"];
+export const REASONS: readonly GapReason[] = ["unknown", "shed", "expired", "evicted", "reset", "unreachable"];
 export const MAIN_LANE = 1;
 export const USER_SUB = 0;
 
@@ -36,6 +37,7 @@ const LAYOUTS = {
       ttl: "ms",
       flags: "byte",
       user: "str",
+      category: "str",
     },
   ],
   credit: [20, { lane: "byte", consumed: "uint", busy: "bool" }],
@@ -46,7 +48,7 @@ const LAYOUTS = {
   subscribed: [34, { sub: "uint", cursor: "cursor", gap: "byte", forget: "bool" }],
   live: [35, { sub: "uint", ...sent, incomplete: "bool" }],
   unsubscribed: [36, { sub: "uint", ...error }],
-  ack: [37, { seq: "uint", status: "byte", origin: "uint", n: "uint" }],
+  ack: [37, { seq: "uint", status: "byte", origin: "uint", n: "uint", online: "bool" }],
   reply: [38, { seq: "uint", data: "bin" }],
   refusal: [39, { seq: "uint", ...error }],
   checkpoint: [40, { cursor: "cursor", lastSub: "uint", ...sent }],
@@ -57,6 +59,21 @@ const LAYOUTS = {
   source: [SOURCE, { sub: "uint", topic: "str", origin: "uint" }],
   event: [EVENT, { n: "uint", data: "bin", key: "str", sender: "str", flags: "byte" }],
   gap: [66, { reason: "byte", count: "uint", n: "uint" }],
+  letter: [
+    67,
+    {
+      n: "uint",
+      after: "uint",
+      flags: "byte",
+      data: "bin",
+      priority: "byte",
+      key: "str",
+      category: "str",
+      id: "str",
+      gap: "byte",
+      count: "uint",
+    },
+  ],
 } as const;
 
 type Kind = Exclude<keyof Fields, "open" | "close">;

@@ -1,5 +1,6 @@
 import type { Cursor } from "./cursor.js";
 import { type Frame, USER_SUB } from "./frames.js";
+import { INBOX_KEY, type Inbox } from "./inbox.js";
 import type { Interest } from "./interest.js";
 import { Lane } from "./lane.js";
 
@@ -24,11 +25,13 @@ export class Inflow {
   readonly #numbers = new Map<Interest, number>();
   readonly #lives: Frame<"live">[] = [];
   readonly #checkpoints: Frame<"checkpoint">[] = [];
+  readonly #inbox: Pick<Inbox, "reading">;
   #lastSub = USER_SUB;
   /** The lane whose first frame the app is handling. */
   #current: Lane | undefined;
 
-  constructor(user: Interest, sendCredit: (credit: Frame<"credit">) => void) {
+  constructor(user: Interest, inbox: Pick<Inbox, "reading">, sendCredit: (credit: Frame<"credit">) => void) {
+    this.#inbox = inbox;
     const [normal, high, low] = [new Lane(0, sendCredit), new Lane(1, sendCredit), new Lane(2, sendCredit)];
     this.lanes = [normal, high, low];
     this.#byUrgency = [high, normal, low];
@@ -89,6 +92,12 @@ export class Inflow {
       if (route?.stage === "requested") continue; // the lane has overtaken the confirmation
       this.#current = lane;
       if (!route) return undefined;
+      if (lane.sub === USER_SUB) {
+        const { reading } = this.#inbox;
+        if (frame.type === "letter") return reading?.letter(frame);
+        if (frame.type === "event" && frame.key === INBOX_KEY) return reading?.pushed(frame.data);
+        if (frame.type === "gap") reading?.missedPush();
+      }
       const { interest } = route;
       const topic = lane.topic || interest.pattern;
       if (frame.type === "event") return interest.event(frame, topic, lane.id);

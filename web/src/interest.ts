@@ -1,11 +1,11 @@
 import { advance, type Cursor, lowest, parseCursor, sameCursor } from "./cursor.js";
 import { BuzzError } from "./errors.js";
 import { MAX_DURATION } from "./fields.js";
-import { type Frame, PRIORITIES } from "./frames.js";
+import { type Frame, PRIORITIES, REASONS } from "./frames.js";
 import { Marks } from "./marks.js";
 import { Payload, utf8 } from "./payload.js";
 import { checkText } from "./text.js";
-import type { BuzzEvent, GapReason, Priority, SubscribeOptions } from "./types.js";
+import type { BuzzEvent, Priority, SubscribeOptions } from "./types.js";
 
 const WITH_STATE = 1;
 const FROM_HELLO = 2;
@@ -13,8 +13,6 @@ const DELETED = 1;
 const OWN_KEY = 2;
 /** With the largest cursor, this still fits the smallest frame limit, which a subscribe can't wait to learn. */
 const MAX_PATTERN = 3072;
-
-const REASONS: readonly GapReason[] = ["unknown", "shed", "expired", "evicted", "reset", "unreachable"];
 
 class Delivery extends Payload implements BuzzEvent {
   declare readonly topic: string;
@@ -33,6 +31,12 @@ class Delivery extends Payload implements BuzzEvent {
     this.deleted = (frame.flags & DELETED) !== 0;
     this.time = frame.n / 1000;
   }
+
+  get durable(): boolean {
+    return false;
+  }
+
+  ack(): void {}
 }
 
 /** What a subscription keeps across connections. Methods that call a handler return its result. */

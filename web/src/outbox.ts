@@ -67,6 +67,7 @@ export class Outbox {
       ttl: options.ttl === undefined ? 0 : Math.min(Math.ceil(positive("ttl", options.ttl)), MAX_DURATION),
       flags: (options.delete ? 1 : 0) | (options.ephemeral ? 2 : 0) | (options.noEcho ? 4 : 0),
       user: "",
+      category: "",
     });
     const status = ack.status === DUPLICATE && options.id ? "duplicate" : "published";
     return { status, cursor: formatCursor(ack.n ? [ack.origin, ack.n] : []) };

@@ -1,7 +1,8 @@
 import type { Cursor } from "./cursor.js";
 import type { Dispatcher } from "./dispatcher.js";
 import { asBuzzError, BuzzError, isTransient } from "./errors.js";
-import { concat, encode, type Frame, type Unknown, VERSION } from "./frames.js";
+import { concat, encode, type Frame, type Unknown, USER_SUB, VERSION } from "./frames.js";
+import type { Inbox } from "./inbox.js";
 import { Inflow } from "./inflow.js";
 import type { Interest } from "./interest.js";
 import type { Keyring } from "./keyring.js";
@@ -30,6 +31,7 @@ export interface Ending {
 export interface Shared {
   readonly name: string;
   readonly user: Interest;
+  readonly inbox: Inbox;
   readonly interests: Set<Interest>;
   readonly dispatcher: Dispatcher;
   readonly outbox: Outbox;
@@ -75,7 +77,7 @@ export class Session {
     this.ended = new Promise((resolve) => {
       this.#resolve = resolve;
     });
-    this.#inflow = new Inflow(shared.user, (credit) => {
+    this.#inflow = new Inflow(shared.user, shared.inbox, (credit) => {
       this.#send(credit);
       this.#flush();
     });
@@ -178,7 +180,7 @@ export class Session {
         break;
       case "ack":
       case "reply":
-        this.#shared.outbox.answer(frame);
+        if (!this.#shared.inbox.reading?.answer(frame.seq)) this.#shared.outbox.answer(frame);
         break;
       case "refusal":
         this.#refused(frame.seq, toError(frame));
@@ -214,7 +216,7 @@ export class Session {
   }
 
   #refused(seq: number, error: BuzzError): void {
-    if (this.renewal.answer(seq, error)) return;
+    if (this.renewal.answer(seq, error) || this.#shared.inbox.reading?.answer(seq, error)) return;
     if (error.code === "token_stale") this.#tokenStale();
     this.#shared.outbox.refuse(seq, error);
   }
@@ -222,6 +224,21 @@ export class Session {
   #subscribed(frame: Frame<"subscribed">): void {
     const interest = this.#inflow.confirm(frame);
     if (interest && frame.gap) this.#shared.dispatcher.notify(() => interest.gap(interest.pattern, frame.gap, 0));
+    if (frame.sub === USER_SUB) this.#openInbox();
+  }
+
+  /** From the confirmation of the user's events on, no push is missed. */
+  #openInbox(): void {
+    const { inbox, outbox } = this.#shared;
+    inbox.open(this.#welcome?.user ?? "", {
+      signal: this.#life.signal,
+      request: (data) => {
+        const seq = outbox.nextSeq();
+        this.#ask(encode({ type: "request", seq, method: "inbox", data }));
+        this.#flush(); // the client may be closing
+        return seq;
+      },
+    });
   }
 
   #unsubscribed(sub: number, error: BuzzError): void {

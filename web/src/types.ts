@@ -30,6 +30,8 @@ export interface Options {
   maxPending?: number;
   /** The limit of the random wait between attempts starts at `initial` ms (250) and doubles up to `max` (20,000). */
   backoff?: { initial?: number; max?: number };
+  /** Leave a durable message unacknowledged until its `ack()`. Default: acknowledge it when its handlers have finished. */
+  manualAck?: boolean;
   /** Gets errors that have no other taker, such as a handler's exception. Default: `console.error`. */
   onError?: (error: unknown) => void;
 }
@@ -57,6 +59,12 @@ export interface BuzzEvent {
   readonly deleted: boolean;
   /** When the server accepted it, in milliseconds since 1970, with a fraction. */
   readonly time: number;
+  /** It is from the user's inbox. Only then does it have the `category` and `id` that it was sent with. */
+  readonly durable: boolean;
+  readonly category?: string;
+  readonly id?: string;
+  /** Acknowledges a durable message and all before it. Needed only with `manualAck`, and harmless otherwise. */
+  ack(): void;
   text(): string;
   json<T = unknown>(): T;
 }

@@ -19,7 +19,7 @@ function setUp(handle: () => unknown = () => {}) {
     onGap: (gap) => seen.push(gap.reason),
     onLive: () => seen.push("live"),
   });
-  const inflow = new Inflow(new Interest("", {}), (credit) => credits.push(credit));
+  const inflow = new Inflow(new Interest("", {}), { reading: undefined }, (credit) => credits.push(credit));
   inflow.add(interest, []);
   for (const lane of inflow.lanes) lane.push({ type: "source", sub: 1, topic: "", origin: 7 }, 0);
   return {

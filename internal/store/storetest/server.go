@@ -96,7 +96,7 @@ func find(name string) (string, error) {
 	}
 	program, err := exec.LookPath(name)
 	if err != nil {
-		return "", fmt.Errorf("%s is neither in .tools nor on PATH: run `task mongodb` to install it", name)
+		return "", fmt.Errorf("%s is neither in .tools nor on PATH: run `task install:mongodb` to install it", name)
 	}
 	return program, nil
 }
