@@ -104,6 +104,12 @@ tasks:
         exit 1
       fi
 
+  test:storage:
+    desc: Run the storage fault tests at full size
+    deps: [install:mongodb]
+    env: { STORAGE_TEST_FULL: 1 }
+    cmd: go test -count=1 -parallel 1 -run 'Kill9|FullDisk|PausedMongoDB|ClusterWithAStore' -v ./integration
+
   test:sharded:
     desc: Run the store's conformance suite through a mongos with two shards
     deps: [install:mongodb]

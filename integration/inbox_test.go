@@ -208,14 +208,14 @@ func TestMutedCategories(t *testing.T) {
 	})
 }
 
-func numbered(i, size int) []byte { return fmt.Appendf(nil, "%0*d", size, i) }
+func padded(i, size int) []byte { return fmt.Appendf(nil, "%0*d", size, i) }
 
 // sendNumbered pipelines durable messages 0 to count-1, each of size bytes.
 func (n *testNode) sendNumbered(user string, count, size int) {
 	n.t.Helper()
 	b := n.backend()
 	for i := range count {
-		if err := b.PublishAsync(patient(n.t), client.Message{User: user, Durable: true, Data: numbered(i, size)}, nil); err != nil {
+		if err := b.PublishAsync(patient(n.t), client.Message{User: user, Durable: true, Data: padded(i, size)}, nil); err != nil {
 			n.t.Fatal(err)
 		}
 	}
@@ -237,7 +237,7 @@ func TestALargeInboxDrainsPacedAndHighOvertakesIt(t *testing.T) {
 			OnState: func(client.State) { states.Add(1) },
 			OnGap:   func(g client.Gap) { t.Errorf("unexpected gap: %+v", g) },
 			OnMessage: func(e client.Event) {
-				if events <- e; bytes.Equal(e.Data, numbered(stopAt, size)) {
+				if events <- e; bytes.Equal(e.Data, padded(stopAt, size)) {
 					close(stopped)
 					<-resume
 				}
@@ -261,7 +261,7 @@ func TestALargeInboxDrainsPacedAndHighOvertakesIt(t *testing.T) {
 				}
 				e = receive(t, events)
 			}
-			if !bytes.Equal(e.Data, numbered(i, size)) {
+			if !bytes.Equal(e.Data, padded(i, size)) {
 				t.Fatalf("message %d is %s", i, bytes.TrimLeft(e.Data, "0"))
 			}
 		}
@@ -296,7 +296,7 @@ func TestABurstToAStalledSessionArrivesInOrderWithNoGap(t *testing.T) {
 	n.sendNumbered("ann", count, size)
 	close(resume)
 	for i := range count {
-		if e := receive(t, events); !bytes.Equal(e.Data, numbered(i, size)) {
+		if e := receive(t, events); !bytes.Equal(e.Data, padded(i, size)) {
 			t.Fatalf("message %d is %s", i, bytes.TrimLeft(e.Data, "0"))
 		}
 	}

@@ -77,7 +77,7 @@ func TestABackupIsOneMomentAndRestoresWholeOrNotAtAll(t *testing.T) {
 	data := t.TempDir()
 	dir, whole := filepath.Join(data, "store"), backup.Bytes()
 	flipped := bytes.Clone(whole)
-	flipped[len(flipped)/2] ^= 1
+	flipped[len(flipped)-5] ^= 1 // in the checksum
 	for want, bad := range map[string][]byte{"cut short": whole[:len(whole)-1], "damaged": flipped, "not a buzz backup": nil, "newer buzz": zip(backupHeader + "2\n")} {
 		_, err := Restore(dir, bytes.NewReader(bad))
 		wantError(t, err, want)
