@@ -35,6 +35,7 @@ const (
 	// EngineBatched has batching options that the engine offers and open-source Centrifugo does not.
 	EngineBatched = "centrifuge-wt-batched"
 	NATS          = "nats"
+	JetStream     = "nats-jetstream"
 	Bare          = "bare"
 )
 
@@ -49,6 +50,7 @@ var All = map[string]System{
 	CentrifugoWT:  engine{},
 	EngineBatched: engine{writeDelay: 3 * time.Millisecond},
 	NATS:          nats{},
+	JetStream:     jetStream{},
 	Bare:          bare{},
 }
 
