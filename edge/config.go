@@ -55,7 +55,9 @@ type Config struct {
 	Methods map[string]Method
 	// Pulls are methods whose answer is lane frames for the user's subscription.
 	Pulls map[string]Method
-	Log   *slog.Logger
+	// Timeline serves subscriptions to a proto.HomeTopic.
+	Timeline Timeline
+	Log      *slog.Logger
 }
 
 // Method answers a request from a session. It may block.

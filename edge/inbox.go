@@ -34,10 +34,12 @@ func (in *inbox) ring() {
 	}
 }
 
-func (in *inbox) put(m *proto.Message, r *route) {
+func (in *inbox) put(m *proto.Message, r *route) { in.putSized(m, r, int64(len(m.Frame))+128) }
+
+func (in *inbox) putSized(m *proto.Message, r *route, size int64) {
 	in.mu.Lock()
 	list := &in.events[m.Priority]
-	in.bytes[m.Priority].Add(int64(len(m.Frame)) + 128)
+	in.bytes[m.Priority].Add(size)
 	first := len(*list) == 0
 	*list = append(*list, delivery{m, r})
 	in.mu.Unlock()

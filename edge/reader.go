@@ -199,6 +199,9 @@ func (srv *Server) maySubscribe(grants *proto.Grants, pattern string) bool {
 	if name, ok := proto.PresenceOf(pattern); ok {
 		return grants.User != "" && proto.Granted(grants.Subscribe, name)
 	}
+	if _, own := proto.TopicGraph(pattern); own {
+		return grants.User != ""
+	}
 	_, private := proto.TopicUser(pattern)
 	return !private && (proto.Granted(grants.Subscribe, pattern) || proto.Granted(srv.config.PublicSubscribe, pattern))
 }

@@ -12,6 +12,7 @@ import (
 type route struct {
 	shard *shard
 	subs  []*subscription
+	stop  func() // set if it is a timeline's
 }
 
 // routes finds the shards that want an event.

@@ -57,6 +57,10 @@ func (s *session) subscribe(f *proto.Subscribe) {
 	}
 	s.subs[f.Sub], s.lastSub = sub, f.Sub
 	s.unconfirmed++
+	if graph, ok := proto.TopicGraph(f.Pattern); ok {
+		sub.watchTimeline(graph, len(f.Cursor) > 0)
+		return
+	}
 	s.srv.routes.add(s.shard, sub)
 	sub.enter()
 	s.srv.config.Homes.Watch(f.Pattern, f.Cursor, func(start topic.Start) {
@@ -93,9 +97,14 @@ func (s *session) unsubscribe(id uint64) {
 }
 
 func (s *session) detach(sub *subscription) {
-	sub.exit()
-	s.srv.routes.remove(sub)
-	s.srv.config.Homes.Unwatch(sub.pattern)
+	if r := sub.route; r.stop != nil {
+		r.stop()
+		r.subs = nil
+	} else {
+		sub.exit()
+		s.srv.routes.remove(sub)
+		s.srv.config.Homes.Unwatch(sub.pattern)
+	}
 	sub.route = nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/feed"
 	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
@@ -43,6 +44,8 @@ type Config struct {
 	Auth    *auth.Authority
 	Revoker *auth.Revoker
 	Inbox   *inbox.Service
+	// Feed is nil in a cluster that has no shared store.
+	Feed *feed.Feed
 	// Backup writes a backup of the embedded store. It is nil with any other.
 	Backup func(io.Writer) error
 	// Endpoints are where clients connect. apiHost is the host name by which the
@@ -104,6 +107,8 @@ func New(cfg Config) *API {
 	a.registerInbox(described)
 	a.registerMuted(described)
 	a.registerBackup(described)
+	a.registerPosts(described)
+	a.registerRelations(described)
 	a.registerTopics(described)
 	a.registerPresence(described)
 	a.registerStatus(described)

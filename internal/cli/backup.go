@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -26,7 +27,7 @@ func (c *backupCmd) Run(ctx context.Context, stdio Stdio) error {
 	if err := c.get(ctx, "/v1/cluster", new(api.Cluster)); err != nil { // which, unlike a download, has a deadline
 		return err
 	}
-	body, err := c.open(ctx, api.BackupPath)
+	body, err := c.open(ctx, http.MethodGet, api.BackupPath, nil)
 	if err != nil {
 		return err
 	}

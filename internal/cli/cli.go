@@ -33,6 +33,7 @@ type commands struct {
 	Serve   serveCmd   `cmd:"" help:"Run a node."`
 	Sub     subCmd     `cmd:"" help:"Print the events of topics, and of a user."`
 	Pub     pubCmd     `cmd:"" help:"Publish DATA, or each line of standard input."`
+	Import  importCmd  `cmd:"" help:"Import follows from a CSV file."`
 	Token   tokenCmd   `cmd:"" help:"Print a token for a user."`
 	Keys    keysCmd    `cmd:"" help:"Print the API key and the token secret, as generated or as derived from the cluster secret."`
 	Status  statusCmd  `cmd:"" help:"Say whether a node is ready, and list its cluster."`

@@ -42,9 +42,13 @@ func (r *Remote) backend(ctx context.Context) (*client.Backend, error) {
 }
 
 func (r *Remote) get(ctx context.Context, path string, into any) error {
+	return r.call(ctx, http.MethodGet, path, nil, into)
+}
+
+func (r *Remote) call(ctx context.Context, method, path string, content io.Reader, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	body, err := r.open(ctx, path)
+	body, err := r.open(ctx, method, path, content)
 	if err != nil {
 		return err
 	}
@@ -55,8 +59,8 @@ func (r *Remote) get(ctx context.Context, path string, into any) error {
 	return nil
 }
 
-// open makes a GET call, and returns the body of an answer that is OK.
-func (r *Remote) open(ctx context.Context, path string) (io.ReadCloser, error) {
+// open makes a call, and returns the body of an answer that is OK.
+func (r *Remote) open(ctx context.Context, method, path string, content io.Reader) (io.ReadCloser, error) {
 	if u, err := url.Parse(r.API); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, fmt.Errorf("--api is %q, not a URL such as http://127.0.0.1:8480", r.API)
 	}
@@ -64,7 +68,7 @@ func (r *Remote) open(ctx context.Context, path string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(r.API, "/")+path, nil)
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(r.API, "/")+path, content)
 	if err != nil {
 		return nil, err
 	}

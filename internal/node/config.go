@@ -13,6 +13,7 @@ import (
 	"github.com/buzz/buzz/edge"
 	"github.com/buzz/buzz/internal/api"
 	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/feed"
 	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/store"
 	"github.com/buzz/buzz/internal/topic"
@@ -53,6 +54,7 @@ type Config struct {
 	Storage  store.Settings   `embed:"" group:"Storage"`
 	Inbox    inbox.Settings   `embed:"" group:"Storage"`
 	Webhooks webhook.Settings `embed:"" group:"Webhooks"`
+	Feed     feed.Settings    `embed:"" group:"Timelines"`
 
 	// Sockets, if its UDP is set, takes the place of Listen and APIListen.
 	Sockets Sockets `kong:"-"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/buzz/buzz/edge"
 	"github.com/buzz/buzz/internal/auth"
+	"github.com/buzz/buzz/internal/feed"
 	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/store"
 	"github.com/buzz/buzz/internal/webhook"
@@ -32,6 +33,7 @@ type durable struct {
 	backup     func(io.Writer) error // nil unless the store is embedded
 	hooks      *webhook.Sender       // nil without a URL
 	inbox      *inbox.Service
+	feed       *feed.Feed // nil without a store
 	revoker    *auth.Revoker
 	presence   *webhook.Presence // may be nil
 	collectors []prometheus.Collector
@@ -86,6 +88,9 @@ func (n *Node) pulls() map[string]edge.Method {
 // startFeatures joins the features to the homes and the edge, before either serves.
 func (n *Node) startFeatures() (err error) {
 	c := &n.cfg
+	if err := n.newFeed(); err != nil {
+		return err
+	}
 	n.revoker, err = auth.NewRevoker(auth.RevokerConfig{
 		Authority: n.auth, Store: n.store, Shared: c.sharesStore(), Sessions: n.edge, Broadcast: n.homes.Broadcast,
 	})
@@ -117,6 +122,9 @@ func (n *Node) startFeatures() (err error) {
 func (n *Node) closeFeatures() {
 	if n.presence != nil {
 		n.presence.Close()
+	}
+	if n.feed != nil {
+		n.feed.Close()
 	}
 	n.inbox.Close()
 	n.revoker.Close()

@@ -52,7 +52,7 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg}
 	n.onClose(func() { n.cfg.Sockets.close() })
-	steps := []func() error{n.cfg.check, n.fillDefaults, n.loadSecrets, n.loadIdentity, n.startAuth, n.startWebhooks, n.listen, n.openStore, n.startEdge, n.startAPI}
+	steps := []func() error{n.cfg.check, n.fillDefaults, n.loadSecrets, n.loadIdentity, n.startAuth, n.startWebhooks, n.listen, n.openStore, n.startEdge, n.startFeed, n.startAPI}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			n.Close()
@@ -167,6 +167,7 @@ func (n *Node) startEdge() (err error) {
 		Settings: c.Settings, Limits: c.Limits, Node: c.Node,
 		QueueMemory: c.Memory.share(queuesShare), MaxSessions: c.MaxSessions,
 		Homes: n.homes, Verify: n.auth.Verify, Current: n.auth.Current, Pulls: n.pulls(), Log: c.Log,
+		Methods: n.methods(), Timeline: n.watchTimeline,
 	})
 	if err != nil {
 		return err
@@ -198,7 +199,7 @@ func (n *Node) startAPI() error {
 		Settings: c.API, Limits: c.Limits, Key: c.APIKey, KeyAlso: n.apiKeyAlso, Node: c.Node, Public: len(c.PublicSubscribe) > 0,
 		Homes: n.homes, Edge: n.edge, Auth: n.auth, Endpoints: n.endpoints, Members: n.members,
 		Ready: n.ready, Disconnect: n.disconnect,
-		Revoker: n.revoker, Inbox: n.inbox, Backup: n.backup,
+		Revoker: n.revoker, Inbox: n.inbox, Feed: n.feed, Backup: n.backup,
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
 	})
 	if c.Sockets.API != nil {

@@ -15,7 +15,13 @@ const (
 	Revocations Table = "revocations"
 	// Presence holds the users whom a webhook has announced as online.
 	Presence Table = "presence"
+	// Feeds holds posts, outboxes, relations and saved pages.
+	Feeds Table = "feeds"
+	// FeedJournal holds the last minutes of changes to Feeds, in order.
+	FeedJournal Table = "feed_journal"
+	// Timelines holds each author's active followers, and the post ids pushed to them.
+	Timelines Table = "timelines"
 )
 
 // Tables lists every table. Open makes their indexes, and refuses calls on any other.
-var Tables = []Table{Meta, Inboxes, Preferences, Revocations, Presence}
+var Tables = []Table{Meta, Inboxes, Preferences, Revocations, Presence, Feeds, FeedJournal, Timelines}

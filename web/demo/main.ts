@@ -2,12 +2,14 @@ import { type Client, connect, type Status, type Transport } from "../src/index.
 import { Comparison } from "./comparison.js";
 import { find } from "./dom.js";
 import { Pointers } from "./pointers.js";
+import { Timeline } from "./timeline.js";
 
 const NAMES = { webtransport: "WebTransport", websocket: "WebSocket" };
 
 const choice = find<HTMLSelectElement>("#transport");
 const comparison = new Comparison();
 const pointers = new Pointers();
+const timeline = new Timeline();
 let clients: Client[] = [];
 
 function connectAsGuest(): Client {
@@ -41,6 +43,7 @@ function start(): void {
   page.onState(showStatus);
   comparison.attach(page, reference);
   pointers.attach(page);
+  timeline.attach(reference);
 }
 
 choice.addEventListener("change", start);

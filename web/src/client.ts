@@ -9,6 +9,13 @@ import { Outbox } from "./outbox.js";
 import { Attendance } from "./presence.js";
 import type { Shared } from "./session.js";
 import { randomName } from "./text.js";
+import {
+  readTimeline,
+  type TimelineOptions,
+  type TimelinePage,
+  type TimelineQuery,
+  watchTimeline,
+} from "./timeline.js";
 import { fullJitter, onWake } from "./timing.js";
 import type {
   BuzzEvent,
@@ -109,6 +116,16 @@ export class Client {
   /** Calls a method of the server. */
   request(method: string, data?: unknown): Promise<Reply> {
     return this.#shared.outbox.request(method, data);
+  }
+
+  /** Reads a page of the user's home timeline. */
+  timeline<T = unknown>(query: TimelineQuery = {}): Promise<TimelinePage<T>> {
+    return readTimeline(this, query);
+  }
+
+  /** Subscribes to the user's home timeline. To miss nothing, read the first page once it is `ready`. */
+  watchTimeline<T = unknown>(options: TimelineOptions<T>): Subscription {
+    return watchTimeline(this, options);
   }
 
   /** Handles the events sent to this user. Like the next two, it returns a function that removes the handler. */

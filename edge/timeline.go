@@ -1,0 +1,54 @@
+package edge
+
+import (
+	"context"
+
+	"github.com/buzz/buzz/proto"
+)
+
+// Timeline starts a subscription to a user's home timeline, and may block. From
+// its return until ctx ends it gives deliver the events, with rising stamps, or
+// calls lost to end the subscription.
+type Timeline func(ctx context.Context, user, graph string, deliver func(*proto.Message), lost func(error)) error
+
+// watchTimeline gives sub a route that is in no index, since its events are
+// chosen for its user. They have no history, so resuming always reports a gap.
+func (sub *subscription) watchTimeline(graph string, resuming bool) {
+	s, sh := sub.s, sub.s.shard
+	ctx, stop := context.WithCancel(s.srv.ctx)
+	r := &route{shard: sh, subs: []*subscription{sub}, stop: stop}
+	sub.route, sub.lag = r, nil
+	lost := func(err error) {
+		sh.post(func() {
+			if sub.route != nil {
+				s.unsubscribe(sub.id)
+				s.refuseSubscription(sub.id, err)
+			}
+		})
+	}
+	// Followers share one frame, which so counts for nothing against publishers.
+	deliver := func(m *proto.Message) { sh.inbox.putSized(m, r, 0) }
+	go func() {
+		if err := s.srv.config.Timeline(ctx, s.user.name, graph, deliver, lost); err != nil {
+			lost(err)
+			return
+		}
+		sh.post(func() { sub.confirmTimeline(resuming) })
+	}()
+}
+
+func (sub *subscription) confirmTimeline(resuming bool) {
+	s := sub.s
+	if sub.route == nil {
+		return
+	}
+	sub.confirmed, sub.live = true, true
+	s.unconfirmed--
+	// The cursor only lets the next connection say that it is resuming.
+	confirmation := &proto.Subscribed{Sub: sub.id, Cursor: s.srv.config.Homes.Delivered()}
+	if resuming {
+		confirmation.Gap = proto.Reset
+	}
+	s.control(confirmation)
+	s.control(&proto.Live{Sub: sub.id, Sent: s.sent()})
+}

@@ -1,0 +1,163 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/buzz/buzz/internal/store"
+)
+
+const (
+	// boxDepth is the most ids of one box that are cached.
+	boxDepth = 32
+	// readAhead is how many ids a scan takes for each box, for the pages to come.
+	readAhead = 4
+)
+
+// box is the top of an outbox, or of a user's mentions. It is never changed in place.
+type box struct {
+	// ids are all those from floor up, newest first. Some may be of deleted posts.
+	ids   []ID
+	floor ID
+}
+
+func (b box) with(ids []ID, floor ID) box {
+	all := newest(slices.Concat(b.ids, ids), boxDepth+1)
+	all = between(all, max(floor, 1)-1, ^ID(0))
+	if len(all) > boxDepth {
+		all, floor = all[:boxDepth], all[boxDepth-1]
+	}
+	return box{slices.Clone(all), floor}
+}
+
+// newest sorts ids in place, and gives the n highest, each once.
+func newest(ids []ID, n int) []ID {
+	slices.Sort(ids)
+	slices.Reverse(ids)
+	ids = slices.Compact(ids)
+	return ids[:min(n, len(ids))]
+}
+
+// between narrows ids, which are newest first, to those above after and below before.
+func between(ids []ID, after, before ID) []ID {
+	above := func(id ID) int {
+		i, _ := slices.BinarySearchFunc(ids, id, func(a, b ID) int { return cmp.Compare(b, a) })
+		return i
+	}
+	end := above(after)
+	return ids[min(above(before-1), end):end]
+}
+
+// pull merges boxes: it gives their n newest ids above after and below before.
+// It reads only the boxes that could have one that is not in memory, which with
+// nothing but their heads there is fewer than n.
+func (f *Feed) pull(ctx context.Context, names []string, after, before ID, n int) ([]ID, error) {
+	boxes, err := f.boxesNamed(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	ids, bound := make([]ID, 0, 3*n), after
+	for _, b := range boxes {
+		some := between(b.ids, bound, before)
+		if ids = append(ids, some[:min(n, len(some))]...); len(ids) >= 2*n {
+			if ids = newest(ids, n); len(ids) == n {
+				bound = ids[n-1]
+			}
+		}
+	}
+	if ids = newest(ids, n); len(ids) == n {
+		bound = ids[n-1]
+	}
+	var unread []string
+	for i, b := range boxes {
+		if min(b.floor, before) > bound+1 {
+			unread = append(unread, names[i])
+		}
+	}
+	for some := range slices.Chunk(unread, store.MaxParts) {
+		more, err := f.readBoxes(ctx, some, before, n)
+		if err != nil {
+			return nil, err
+		}
+		ids = newest(append(ids, between(more, after, before)...), n)
+	}
+	return ids, nil
+}
+
+// readBoxes reads at least the n newest ids below before, and caches them.
+func (f *Feed) readBoxes(ctx context.Context, names []string, before ID, n int) ([]ID, error) {
+	parts := make([]string, len(names))
+	for i, name := range names {
+		if parts[i] = boxPart(name); strings.HasPrefix(name, mentionsOf("")) {
+			n *= 2 // each of its ids may come from the author's box as well
+		}
+	}
+	r := newestFirst(0, before, n+readAhead*len(names), parts...)
+	rows, err := f.db.Scan(ctx, store.Feeds, r, store.Latest)
+	if err != nil {
+		return nil, err
+	}
+	ids, byPart := idsOf(rows), map[string][]ID{}
+	for i, row := range rows {
+		byPart[row.Part] = append(byPart[row.Part], ids[i])
+	}
+	var floor ID
+	if len(rows) == r.Limit {
+		floor = ids[len(ids)-1] + 1 // another box may have the last id too
+	}
+	for i, name := range names {
+		f.known.deepen(name, byPart[parts[i]], floor, before)
+	}
+	return ids, nil
+}
+
+// boxesNamed gets what is cached of each box, or else its head.
+func (f *Feed) boxesNamed(ctx context.Context, names []string) ([]box, error) {
+	k := &f.known
+	boxes, at := make([]box, len(names)), k.position()
+	var missing []int
+	for i, name := range names {
+		var cached bool
+		if boxes[i], cached = k.boxes.GetIfPresent(name); !cached {
+			missing = append(missing, i)
+		}
+	}
+	heads, err := get(ctx, f.db, missing, func(i int) store.Key { return headKey(names[i]) })
+	for j, head := range heads {
+		boxes[missing[j]] = k.keepHead(names[missing[j]], head, at)
+	}
+	return boxes, err
+}
+
+func (k *known) keepHead(name string, head *store.Row, read position) (b box) {
+	if head != nil {
+		id := ID(number(head.Value, 0))
+		b = box{[]ID{id}, id}
+	}
+	keep(k, name, read, func() { k.boxes.SetIfAbsent(strings.Clone(name), b) })
+	return b
+}
+
+// postsOf lines up with ids, and has nil for a deleted post.
+func (f *Feed) postsOf(ctx context.Context, ids []ID) ([]*Post, error) {
+	k := &f.known
+	posts, at := make([]*Post, len(ids)), k.position()
+	var missing []int
+	for i, id := range ids {
+		var cached bool
+		if posts[i], cached = k.posts.GetIfPresent(id); !cached {
+			missing = append(missing, i)
+		}
+	}
+	rows, err := get(ctx, f.db, missing, func(i int) store.Key { return postKey(ids[i]) })
+	for j, row := range rows {
+		i := missing[j]
+		if posts[i], err = decodePost(row); err != nil {
+			return nil, err
+		}
+		keep(k, ids[i], at, func() { k.posts.Set(ids[i], posts[i]) })
+	}
+	return posts, err
+}
