@@ -211,6 +211,17 @@ test("the demo shows fresh prices beside a stale queue, shares pointers and swit
   await shows("#ours .alert-age", / ms$/);
   await page.click('label:has([value="Infinity"])');
 
+  await page.waitForSelector("#board .like");
+  for (const [button, verdict] of [
+    [".like", /^Counted/],
+    [".like", /^Not counted/],
+    [".bots", /^Held/],
+  ]) {
+    await page.$eval(`#board li:last-child ${button}`, (element) => element.click());
+    await shows("#verdict", verdict);
+  }
+  await shows("#board li:last-child b", /^0\.0$/);
+
   const other = await open();
   await other.hover("#pointers");
   await shows("#pointers", /guest-/);

@@ -15,6 +15,7 @@ import (
 
 	"github.com/buzz/buzz/internal/auth"
 	"github.com/buzz/buzz/internal/feed"
+	"github.com/buzz/buzz/internal/heat"
 	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
@@ -45,7 +46,8 @@ type Config struct {
 	Revoker *auth.Revoker
 	Inbox   *inbox.Service
 	// Feed is nil in a cluster that has no shared store.
-	Feed *feed.Feed
+	Feed   *feed.Feed
+	Boards *heat.Service
 	// Backup writes a backup of the embedded store. It is nil with any other.
 	Backup func(io.Writer) error
 	// Endpoints are where clients connect. apiHost is the host name by which the
@@ -109,6 +111,7 @@ func New(cfg Config) *API {
 	a.registerBackup(described)
 	a.registerPosts(described)
 	a.registerRelations(described)
+	a.registerBoards(described)
 	a.registerTopics(described)
 	a.registerPresence(described)
 	a.registerStatus(described)

@@ -66,37 +66,43 @@ func (p *parser) parse(body *bytes.Buffer, limits proto.Limits, maxEvents int) e
 	if !utf8.Valid(p.src) {
 		return invalid("the body is not UTF-8; send binary payloads as data_base64")
 	}
+	return p.oneOrMany(body, "event", p.readEvent)
+}
+
+// oneOrMany calls read for a body's one value, or for each in its array. noun is what errors call a value.
+func (p *parser) oneOrMany(body *bytes.Buffer, noun string, read func() error) error {
 	p.dec.Reset(body, opaque...)
-	err := p.readBody()
+	err := p.readBody(noun, read)
 	if _, ours := errors.AsType[*proto.Error](err); err == nil || ours {
 		return err
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return invalid("the body is not JSON: %v at byte %d", syntax.Err, syntax.ByteOffset)
 	}
-	return invalid("the body is empty; send an event or an array of events")
+	return invalid("the body is empty; send an %s or an array of %[1]ss", noun)
 }
 
-func (p *parser) readBody() error {
-	read := p.readEvent
+func (p *parser) readBody(noun string, read func() error) (err error) {
 	if p.array = p.dec.PeekKind() == '['; p.array {
-		read = p.readEvents
+		err = p.readArray(noun, read)
+	} else {
+		err = read()
 	}
-	if err := read(); err != nil {
+	if err != nil {
 		return err
 	}
 	if _, err := p.dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return invalid("the body goes on after its first value; send several events as an array")
+		return invalid("the body goes on after its first value; send several %ss as an array", noun)
 	}
 	return nil
 }
 
-func (p *parser) readEvents() error {
+func (p *parser) readArray(noun string, read func() error) error {
 	i := 0
 	return p.each('[', "", func() error {
-		err := p.readEvent()
+		err := read()
 		if e, ok := errors.AsType[*proto.Error](err); ok {
-			return proto.Errorf(e.Code, "event %d: %s", i, e.Message)
+			return proto.Errorf(e.Code, "%s %d: %s", noun, i, e.Message)
 		}
 		i++
 		return err
@@ -166,20 +172,28 @@ func (p *parser) tooMany() error {
 	return proto.Errorf(proto.CodeTooLarge, "the call has more events than max-batch-events, which is %d", p.maxEvents)
 }
 
-func (p *parser) readField() error {
+// readName returns the index in names of the next field, which must not have been seen.
+func (p *parser) readName(names []string) (int, error) {
 	name, err := p.readString("a field's name")
+	if err != nil {
+		return 0, err
+	}
+	i := slices.IndexFunc(names, func(known string) bool { return known == string(name) })
+	switch {
+	case i < 0:
+		return 0, invalid("unknown field %.60q", name)
+	case p.seen&(1<<i) != 0:
+		return 0, invalid("field %q appears twice", name)
+	}
+	p.seen |= 1 << i
+	return i, nil
+}
+
+func (p *parser) readField() error {
+	i, err := p.readName(fieldNames)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(fieldNames, func(known string) bool { return known == string(name) })
-	switch {
-	case i < 0:
-		return invalid("unknown field %.60q", name)
-	case p.seen&(1<<i) != 0:
-		return invalid("field %q appears twice", name)
-	}
-	p.seen |= 1 << i
-
 	switch f := field(i); {
 	case f == fieldData:
 		return p.readData()

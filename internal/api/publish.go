@@ -34,10 +34,11 @@ type Event struct {
 	Category   string   `json:"category,omitempty"    doc:"For a user: a name that they can mute."`
 }
 
+func oneOrMany(one *huma.Schema) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{one, {Type: huma.TypeArray, Items: one}}}
+}
+
 func (a *API) registerPublish(to huma.API) {
-	oneOrMany := func(one *huma.Schema) *huma.Schema {
-		return &huma.Schema{OneOf: []*huma.Schema{one, {Type: huma.TypeArray, Items: one}}}
-	}
 	to.OpenAPI().AddOperation(&huma.Operation{
 		OperationID: "publish", Method: http.MethodPost, Path: publishPath,
 		Summary:     "Publish an event, or an array of events in order",

@@ -39,12 +39,13 @@ func Run(ctx context.Context, listener net.Listener, apiURL, apiKey string) erro
 	}
 	defer func() { _ = backend.Close() }()
 
-	feeds := timelines{apiURL, apiKey}
-	server := &http.Server{Handler: handler(backend, feeds), ReadHeaderTimeout: 10 * time.Second}
+	feeds, trending := timelines{apiURL, apiKey}, board{apiURL, apiKey}
+	server := &http.Server{Handler: handler(backend, feeds, trending), ReadHeaderTimeout: 10 * time.Second}
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })
 	group.Go(func() error { return runMarket(running, backend) })
 	group.Go(func() error { return feeds.runBots(running) })
+	group.Go(func() error { return trending.run(running) })
 	group.Go(func() error {
 		<-running.Done()
 		return server.Close()
@@ -55,13 +56,14 @@ func Run(ctx context.Context, listener net.Listener, apiURL, apiKey string) erro
 	return nil
 }
 
-func handler(backend *client.Backend, feeds timelines) http.Handler {
+func handler(backend *client.Backend, feeds timelines, trending board) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(web.Files()))
 	mux.HandleFunc("POST /credentials", func(w http.ResponseWriter, r *http.Request) { credentials(w, r, backend) })
 	mux.Handle("POST /users/{user}/posts", feeds)
 	mux.Handle("PUT /users/{user}/following/{bot}", feeds)
 	mux.Handle("DELETE /users/{user}/following/{bot}", feeds)
+	mux.Handle("POST /like", trending)
 	sameOrigin := http.NewCrossOriginProtection().Handler(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !unspoofable(r.Host) {
@@ -90,7 +92,7 @@ func credentials(w http.ResponseWriter, r *http.Request, backend *client.Backend
 	}
 	creds, err := backend.Credentials(r.Context(), client.CredentialsRequest{
 		User:      user,
-		Subscribe: []string{pricesTopic, alertsTopic, pointersTopic},
+		Subscribe: []string{pricesTopic, alertsTopic, pointersTopic, boardTopic},
 		Publish:   []string{pointersTopic},
 		TTL:       10 * time.Minute,
 	})

@@ -12,7 +12,7 @@ func TestOnlyThisMachinesNamesAreServed(t *testing.T) {
 		"example.com:8000": http.StatusForbidden, "127.0.0.1.example.com": http.StatusForbidden,
 	} {
 		answer := httptest.NewRecorder()
-		handler(nil, timelines{}).ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+host+"/", nil))
+		handler(nil, timelines{}, board{}).ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+host+"/", nil))
 		if answer.Code != want {
 			t.Errorf("%s: status %d, want %d", host, answer.Code, want)
 		}
@@ -23,7 +23,7 @@ func TestAnotherSiteGetsNoCredentials(t *testing.T) {
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://localhost/credentials", nil)
 	request.Header.Set("Origin", "https://example.com")
 	answer := httptest.NewRecorder()
-	handler(nil, timelines{}).ServeHTTP(answer, request)
+	handler(nil, timelines{}, board{}).ServeHTTP(answer, request)
 	if answer.Code != http.StatusForbidden {
 		t.Errorf("status %d", answer.Code)
 	}

@@ -55,6 +55,7 @@ type Config struct {
 	Inbox    inbox.Settings   `embed:"" group:"Storage"`
 	Webhooks webhook.Settings `embed:"" group:"Webhooks"`
 	Feed     feed.Settings    `embed:"" group:"Timelines"`
+	Boards   Boards           `embed:"" group:"Trending boards"`
 
 	// Sockets, if its UDP is set, takes the place of Listen and APIListen.
 	Sockets Sockets `kong:"-"`
@@ -98,7 +99,7 @@ func (c *Config) check() error {
 }
 
 // mayBeZero lists the numbers for which 0 makes sense though it is not the default.
-var mayBeZero = []string{"queue-burst", "coalesce-at"}
+var mayBeZero = []string{"queue-burst", "coalesce-at", "heat-gravity", "heat-momentum", "heat-rate", "heat-step"}
 
 // checkNumbers goes through the flags, so that a new setting is checked too.
 func (c *Config) checkNumbers() error {

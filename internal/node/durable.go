@@ -10,6 +10,7 @@ import (
 	"github.com/buzz/buzz/edge"
 	"github.com/buzz/buzz/internal/auth"
 	"github.com/buzz/buzz/internal/feed"
+	"github.com/buzz/buzz/internal/heat"
 	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/store"
 	"github.com/buzz/buzz/internal/webhook"
@@ -34,6 +35,7 @@ type durable struct {
 	hooks      *webhook.Sender       // nil without a URL
 	inbox      *inbox.Service
 	feed       *feed.Feed // nil without a store
+	boards     *heat.Service
 	revoker    *auth.Revoker
 	presence   *webhook.Presence // may be nil
 	collectors []prometheus.Collector
@@ -115,7 +117,7 @@ func (n *Node) startFeatures() (err error) {
 		n.homes.OnUser(n.presence.Changed)
 		n.homes.OnOwnership(n.presence.HomesMoved)
 	}
-	return nil
+	return n.joinBoards()
 }
 
 // closeFeatures comes after the edge has closed, and before the homes do.
@@ -126,6 +128,7 @@ func (n *Node) closeFeatures() {
 	if n.feed != nil {
 		n.feed.Close()
 	}
+	n.boards.Close()
 	n.inbox.Close()
 	n.revoker.Close()
 }

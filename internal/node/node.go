@@ -182,6 +182,7 @@ func (n *Node) startEdge() (err error) {
 	if err := n.homes.Start(n.edge); err != nil {
 		return err
 	}
+	n.boards.Start()
 	return n.edge.Serve(edge.Listeners{
 		UDP: c.Sockets.UDP, TCP: c.Sockets.TCP, PlainTCP: c.PlainTCP,
 		TLS:        certs.ServerConfig(n.identity, n.secret),
@@ -199,7 +200,7 @@ func (n *Node) startAPI() error {
 		Settings: c.API, Limits: c.Limits, Key: c.APIKey, KeyAlso: n.apiKeyAlso, Node: c.Node, Public: len(c.PublicSubscribe) > 0,
 		Homes: n.homes, Edge: n.edge, Auth: n.auth, Endpoints: n.endpoints, Members: n.members,
 		Ready: n.ready, Disconnect: n.disconnect,
-		Revoker: n.revoker, Inbox: n.inbox, Feed: n.feed, Backup: n.backup,
+		Revoker: n.revoker, Inbox: n.inbox, Feed: n.feed, Boards: n.boards, Backup: n.backup,
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
 	})
 	if c.Sockets.API != nil {

@@ -21,7 +21,9 @@ const (
 	FeedJournal Table = "feed_journal"
 	// Timelines holds each author's active followers, and the post ids pushed to them.
 	Timelines Table = "timelines"
+	// Boards holds the log of each trending board.
+	Boards Table = "boards"
 )
 
 // Tables lists every table. Open makes their indexes, and refuses calls on any other.
-var Tables = []Table{Meta, Inboxes, Preferences, Revocations, Presence, Feeds, FeedJournal, Timelines}
+var Tables = []Table{Meta, Inboxes, Preferences, Revocations, Presence, Feeds, FeedJournal, Timelines, Boards}

@@ -33,9 +33,10 @@ const (
 	Online         Type = "user.online"
 	Offline        Type = "user.offline"
 	Unacknowledged Type = "message.unacknowledged"
+	Review         Type = "board.review"
 )
 
-var types = []Type{Online, Offline, Unacknowledged}
+var types = []Type{Online, Offline, Unacknowledged, Review}
 
 const (
 	workers        = 16

@@ -1,4 +1,5 @@
 import { type Client, connect, type Status, type Transport } from "../src/index.js";
+import { Board } from "./board.js";
 import { Comparison } from "./comparison.js";
 import { find } from "./dom.js";
 import { Pointers } from "./pointers.js";
@@ -10,6 +11,7 @@ const choice = find<HTMLSelectElement>("#transport");
 const comparison = new Comparison();
 const pointers = new Pointers();
 const timeline = new Timeline();
+const board = new Board();
 let clients: Client[] = [];
 
 function connectAsGuest(): Client {
@@ -44,6 +46,7 @@ function start(): void {
   comparison.attach(page, reference);
   pointers.attach(page);
   timeline.attach(reference);
+  board.attach(page);
 }
 
 choice.addEventListener("change", start);

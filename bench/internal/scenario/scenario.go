@@ -30,7 +30,7 @@ type Scenario struct {
 }
 
 // All are the scenarios, in the order that they run.
-var All = []Scenario{broadcast, wide, unicast, lone, thin, bulk, jitter, loss, stalled, flood, storm, resume, hop, spread, routes, durable, drain, paused}
+var All = []Scenario{broadcast, wide, unicast, lone, thin, bulk, jitter, loss, stalled, flood, storm, resume, hop, spread, routes, durable, drain, paused, heatIngest, heatTop, heatPush}
 
 const (
 	eventSize = 128

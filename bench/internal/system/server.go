@@ -47,7 +47,12 @@ func Start(ctx context.Context, sys System, site Site, core int, ns *rig.Namespa
 
 // Get fetches a path from the API listener, where every server has /debug/pprof.
 func (s *Server) Get(ctx context.Context, path string) ([]byte, error) {
-	return call(ctx, http.MethodGet, s.Site.apiURL()+path, s.Site.bearer(), nil)
+	return s.Send(ctx, http.MethodGet, path, nil)
+}
+
+// Send makes any call to the API listener. An answer other than 200 is an error.
+func (s *Server) Send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	return call(ctx, method, s.Site.apiURL()+path, s.Site.bearer(), body)
 }
 
 // Post sends a body to a path on the API listener.
