@@ -11,6 +11,9 @@ type path struct {
 	latestRTT, smoothedRTT, minRTT time.Duration
 	sent, lost                     uint64
 	window                         int // what congestion control lets be in flight
+	// recentRTT is the lowest of the last few samples, on a link that has so few
+	// that one lost packet can delay all those of a step. Otherwise it is 0.
+	recentRTT time.Duration
 }
 
 const (
@@ -26,6 +29,9 @@ const (
 	// Yielding to it would only starve us, so pacing stops for foreignPause.
 	foreignAfter = 2500 * time.Millisecond
 	foreignPause = 5 * time.Second
+	// At 90% of its capacity, a link works off any delay below startDelay in this
+	// time. What is left is jitter or a longer route, and hides any room to grow.
+	lastingAfter = 800 * time.Millisecond
 	// Pacing also stops when it has held nothing back for needlessAfter.
 	needlessAfter = 2 * time.Second
 	// A paced write is about one packet: less wastes the link on headers, and
@@ -51,8 +57,8 @@ type governor struct {
 	tokens   float64
 	filledAt time.Duration
 	// When something was last held back; since when the delay has been high, or
-	// clear (0 if it is not); until when pacing is paused.
-	heldAt, highSince, clearSince, pausedUntil time.Duration
+	// clear, or the rate at its floor (0 if it is not); until when pacing is paused.
+	heldAt, highSince, clearSince, floorSince, pausedUntil time.Duration
 }
 
 type step struct {
@@ -148,11 +154,14 @@ func (g *governor) step(now time.Duration, p path) {
 	// On a very thin link, a full packet takes a while even with no queue.
 	sending := time.Duration(packetBytes / max(delivered, 2*minRate) * float64(time.Second))
 	delay := lowest - p.minRTT - max(sending-clearDelay, 0)
+	if delay > startDelay && p.recentRTT != 0 && p.recentRTT-p.minRTT <= startDelay {
+		return
+	}
 	if g.rate == 0 {
 		if !fresh || delay <= startDelay || now < g.pausedUntil || float64(p.sent)-acknowledged < minInFlight {
 			return
 		}
-		g.tokens, g.filledAt, g.heldAt, g.highSince, g.clearSince = 0, now, now, 0, 0
+		g.tokens, g.filledAt, g.heldAt, g.highSince, g.clearSince, g.floorSince = 0, now, now, 0, 0, 0
 	}
 	g.steer(now, delay, delivered)
 }
@@ -169,6 +178,9 @@ func (g *governor) steer(now, delay time.Duration, delivered float64) {
 		return now - *start
 	}
 	high, clear := since(&g.highSince, delay > startDelay), since(&g.clearSince, delay < clearDelay)
+	// What a late turn makes up for queues behind itself.
+	floored := since(&g.floorSince, delay > targetDelay+now-g.filledAt && delay <= startDelay && g.rate <= 0.9*g.capacity)
+	waiting := now-g.heldAt <= 2*governStep
 	switch {
 	case high > foreignAfter:
 		g.rate, g.pausedUntil = 0, now+foreignPause
@@ -180,10 +192,13 @@ func (g *governor) steer(now, delay time.Duration, delivered float64) {
 		// the link really has shrunk, the delay will grow and say so.
 		if delay > startDelay {
 			g.capacity = delivered
-		} else {
-			g.rate = max(g.rate, 0.9*g.capacity)
+			break
 		}
-	case now-g.heldAt > 2*governStep:
+		if floored > lastingAfter && waiting {
+			g.capacity *= 1.05
+		}
+		g.rate = max(g.rate, 0.9*g.capacity)
+	case !waiting:
 		// With nothing waiting, a higher rate would be untested.
 	case clear > time.Second:
 		g.rate *= 1.25

@@ -102,11 +102,34 @@ func TestGovernor(t *testing.T) {
 		{"speeds up", bottleneck{stepAt(5*second, 1e6, 10e6), none, ms}, 10 * second, 0.9, second},
 		{"jitter", bottleneck{steady(6e6), func(time.Duration) time.Duration { return time.Duration(random.Int64N(int64(60 * ms))) }, ms}, 3 * second, 0.6, second},
 		{"somebody else's queue", bottleneck{steady(1e6), from(2*second, 200*ms), ms}, 3 * second, 0.5, second},
+		{"speeds up behind a lasting delay", bottleneck{stepAt(5*second, 1e6, 10e6), from(2*second, 45*ms), ms}, 12 * second, 0.85, 150 * ms},
 		{"a longer route", bottleneck{steady(1e6), from(2*second, 45*ms), ms}, 3 * second, 0.7, second},
 	} {
 		share, queued := c.link.run(c.settle, 30*second)
 		if share < c.minShare || queued > c.maxQueue {
 			t.Errorf("%s: used %.2f of the link, with a queue of %v", c.name, share, queued)
+		}
+	}
+}
+
+func TestGovernorTellsALostPacketFromAQueueOnWebSocket(t *testing.T) {
+	const ms = time.Millisecond
+	for slow, wantPaced := range map[int]bool{3: false, 8: true} {
+		var g governor
+		var l socketLink
+		paced := false
+		for i := range 40 {
+			rtt := 80*ms + time.Duration(i)
+			if i%20 >= 20-slow {
+				rtt += 150 * ms
+			}
+			l.Ponged(rtt)
+			l.sent.Add(8 << 10)
+			g.allow(time.Hour+time.Duration(i)*probeEvery, l.Path())
+			paced = paced || g.rate > 0
+		}
+		if paced != wantPaced {
+			t.Errorf("%d slow pings in a row: paced is %v", slow, paced)
 		}
 	}
 }

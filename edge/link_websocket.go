@@ -1,9 +1,11 @@
 package edge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,8 +24,9 @@ type socketLink struct {
 	reading sync.Mutex
 	message io.Reader
 
-	sent              atomic.Uint64
-	latestRTT, minRTT atomic.Int64
+	sent                         atomic.Uint64
+	latestRTT, recentRTT, minRTT atomic.Int64
+	rtts                         [5]time.Duration // the reader's; newest first
 }
 
 func (l *socketLink) Read(p []byte) (n int, err error) {
@@ -57,7 +60,7 @@ func (l *socketLink) Path() path {
 	latest := time.Duration(l.latestRTT.Load())
 	return path{
 		latestRTT: latest, smoothedRTT: latest, minRTT: time.Duration(l.minRTT.Load()),
-		sent: l.sent.Load(), window: 2 * maxUnsent,
+		sent: l.sent.Load(), window: 2 * maxUnsent, recentRTT: time.Duration(l.recentRTT.Load()),
 	}
 }
 
@@ -68,6 +71,9 @@ func (l *socketLink) Ponged(rtt time.Duration) {
 	if lowest := l.minRTT.Load(); lowest == 0 || int64(rtt) < lowest {
 		l.minRTT.Store(int64(rtt))
 	}
+	copy(l.rtts[1:], l.rtts[:])
+	l.rtts[0] = rtt
+	l.recentRTT.Store(int64(cmp.Or(slices.Min(l.rtts[:]), time.Duration(l.minRTT.Load()))))
 	l.latestRTT.Store(int64(rtt))
 }
 
