@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,7 @@ func (r *runner) measure(ctx context.Context, s scenario.Scenario) report.Result
 	group.SetLimit(1 + s.Together)
 	for _, name := range s.Systems {
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, cellTimeout+20*r.job.Duration)
+			ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.Timeout, cellTimeout)+20*r.job.Duration)
 			defer cancel()
 			job := r.job
 			job.Scenario, job.System = s.Name, name

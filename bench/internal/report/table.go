@@ -45,7 +45,7 @@ func (t Table) systemRow(rs Results, system string) string {
 	cells := []string{system}
 	for _, c := range t.Columns {
 		value := rs.Get(system, c.Key)
-		cell := number(value)
+		cell := Number(value)
 		if r := value / rs.Get(c.Against, c.Key); finite(r) {
 			cell += " (" + ratio(r) + ")"
 		}
@@ -76,7 +76,7 @@ func (t Table) verdicts(rs Results) (rows string, missed int) {
 				missed++
 			}
 			value, limit := rs.Get(system, target.Key), target.Limit(rs, system, target.Key)
-			rows += row(level+target.Text, system, number(value), string(target.Is)+" "+number(limit), ratio(value/limit), string(verdict))
+			rows += row(level+target.Text, system, Number(value), string(target.Is)+" "+Number(limit), ratio(value/limit), string(verdict))
 		}
 	}
 	return rows, missed
@@ -104,8 +104,8 @@ func ratio(r float64) string {
 	return fmt.Sprintf("%.2f×", r)
 }
 
-// number shows a count whole, and anything else to about three figures.
-func number(v float64) string {
+// Number shows a count whole, and anything else to about three figures.
+func Number(v float64) string {
 	switch size := math.Abs(v); {
 	case math.IsNaN(v):
 		return "–"
@@ -113,7 +113,7 @@ func number(v float64) string {
 		return "∞"
 	case v >= 999.5:
 		whole := int64(math.Round(v))
-		return fmt.Sprintf("%s,%03d", number(float64(whole/1000)), whole%1000)
+		return fmt.Sprintf("%s,%03d", Number(float64(whole/1000)), whole%1000)
 	case size >= 100 || v == math.Trunc(v):
 		return strconv.FormatFloat(v, 'f', 0, 64)
 	case size >= 10:

@@ -22,6 +22,8 @@ type Scenario struct {
 	Shaped bool
 	// Together is how many more systems may run beside the first, for a scenario that needs little CPU.
 	Together int
+	// Timeout, if set, replaces the usual limit on each system's time.
+	Timeout time.Duration
 	// Run measures one system, in a process of its own.
 	Run func(context.Context, *cell.Cell) error
 	report.Table
@@ -30,7 +32,7 @@ type Scenario struct {
 }
 
 // All are the scenarios, in the order that they run.
-var All = []Scenario{broadcast, wide, unicast, lone, thin, bulk, jitter, loss, stalled, flood, storm, resume, hop, spread, routes, durable, drain, paused, heatIngest, heatTop, heatPush}
+var All = []Scenario{broadcast, wide, unicast, lone, thin, bulk, jitter, loss, stalled, flood, storm, resume, hop, spread, routes, durable, drain, paused, heatIngest, heatTop, heatPush, multitude}
 
 const (
 	eventSize = 128

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +30,13 @@ func (buzz) Launch(site *Site) (Launch, error) {
 		Env:   append([]string{"BUZZ_API_KEY=" + site.Secret}, site.BuzzEnv...),
 		Ready: "/readyz",
 	}, nil
+}
+
+// Command is one of buzz's commands, aimed at the server.
+func (s *Server) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.System.Program().path(s.Site.Bin), append([]string{name, "--api", s.Site.apiURL()}, args...)...)
+	cmd.Env, cmd.Stderr = []string{"BUZZ_API_KEY=" + s.Site.Secret}, os.Stderr
+	return cmd
 }
 
 func buzzCredentials(ctx context.Context, site *Site, sub Subscriber) (proto.Credentials, error) {
@@ -134,19 +143,27 @@ func (m *memoryCache) Save(state []byte) error {
 
 func (buzz) Publisher(ctx context.Context, site *Site, ingest Ingest) (Publisher, error) {
 	if ingest == HTTP {
-		return newHTTPPublisher(ctx, site.apiURL()+"/v1/publish", site.bearer(), buzzJSON), nil
+		return newHTTPPublisher(ctx, site.apiURL()+"/v1/publish", site.bearer(), func(e Event) []byte { return BuzzJSON(e.message()) }), nil
 	}
 	backend, err := client.NewBackend(site.apiURL(), site.Secret, client.BackendOptions{})
 	return &buzzPublisher{backend: backend}, err
 }
 
-func buzzJSON(e Event) []byte {
+func (e Event) message() client.Message {
+	return client.Message{Topic: e.Topic, User: e.User, Key: e.Key, Priority: e.Priority, Data: e.Data}
+}
+
+// BuzzJSON is a message whose data is JSON, as the HTTP API takes it.
+func BuzzJSON(e client.Message) []byte {
 	body := fmt.Appendf(make([]byte, 0, len(e.Data)+128), `{"data":%s`, e.Data)
 	if e.Key != "" {
 		body = fmt.Appendf(body, `,"key":%q`, e.Key)
 	}
 	if e.Priority != proto.Normal {
 		body = fmt.Appendf(body, `,"priority":%q`, e.Priority)
+	}
+	if e.Durable {
+		body = append(body, `,"durable":true`...)
 	}
 	if e.User != "" {
 		return fmt.Appendf(body, `,"user":%q}`, e.User)
@@ -166,8 +183,7 @@ func (p *buzzPublisher) Publish(ctx context.Context, events []Event) error {
 		}
 	}
 	for _, e := range events {
-		m := client.Message{Topic: e.Topic, User: e.User, Key: e.Key, Priority: e.Priority, Data: e.Data}
-		if err := p.backend.PublishAsync(ctx, m, answered); err != nil {
+		if err := p.backend.PublishAsync(ctx, e.message(), answered); err != nil {
 			return err
 		}
 	}

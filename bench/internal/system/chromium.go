@@ -32,7 +32,7 @@ func (chromium) Subscriber(ctx context.Context, site *Site, sub Subscriber) (Dia
 	if err != nil {
 		return nil, err
 	}
-	control, err := openPage(ctx, site)
+	control, err := OpenPage(context.WithoutCancel(ctx), site, "")
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,8 @@ func relay(ctx context.Context, control *websocket.Conn, sub Subscriber, answers
 	}
 }
 
-// openPage serves the page on loopback, opens it, and returns its control connection.
-func openPage(ctx context.Context, site *Site) (*websocket.Conn, error) {
+// OpenPage serves a file of page/ on loopback, opens it until ctx ends, and returns its control connection.
+func OpenPage(ctx context.Context, site *Site, file string) (*websocket.Conn, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func openPage(ctx context.Context, site *Site) (*websocket.Conn, error) {
 	})
 	go func() { _ = (&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}).Serve(listener) }() // Until the listener closes.
 
-	browser, err := launchChromium(context.WithoutCancel(ctx), site, "http://"+listener.Addr().String()+"/page/")
+	browser, err := launchChromium(ctx, site, "http://"+listener.Addr().String()+"/page/"+file)
 	if err != nil {
 		return nil, err
 	}
