@@ -1,12 +1,8 @@
 package demo
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"fmt"
-	"io"
 	mathrand "math/rand/v2"
 	"net/http"
 	"net/url"
@@ -15,6 +11,7 @@ import (
 )
 
 const (
+	boardPath  = "/v1/boards/demo"
 	boardTopic = "$boards.demo.top"
 	boardTick  = time.Second
 	// A story is replaced after storyLife ticks, so the board keeps moving and no story's likes make a step.
@@ -29,34 +26,12 @@ var stories = []string{
 }
 
 // board is the demo's trending board, reached through the HTTP API.
-type board struct{ apiURL, apiKey string }
+type board struct{ api }
 
 type interaction struct {
 	Item string `json:"item"`
 	User string `json:"user"`
 	Kind string `json:"kind"`
-}
-
-func (b board) call(ctx context.Context, method, path string, body any) ([]byte, error) {
-	text, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, method, b.apiURL+"/v1/boards/demo/"+path, bytes.NewReader(text))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+b.apiKey)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode >= http.StatusBadRequest {
-		return nil, fmt.Errorf("%s %s: %s", method, path, answer)
-	}
-	return answer, err
 }
 
 // like sends one like from each user, and returns the API's answer.
@@ -65,7 +40,7 @@ func (b board) like(ctx context.Context, story string, users ...string) ([]byte,
 	for i, user := range users {
 		batch[i] = interaction{story, user, "like"}
 	}
-	return b.call(ctx, http.MethodPost, "interactions", batch)
+	return b.call(ctx, http.MethodPost, boardPath+"/interactions", batch)
 }
 
 func strangers(n int) []string {
@@ -102,7 +77,7 @@ func (b board) run(ctx context.Context) error {
 }
 
 func (b board) post(ctx context.Context, story string) error {
-	path := "items/" + url.PathEscape(story)
+	path := boardPath + "/items/" + url.PathEscape(story)
 	if _, err := b.call(ctx, http.MethodDelete, path, nil); err != nil {
 		return err
 	}

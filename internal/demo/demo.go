@@ -33,13 +33,15 @@ var guestName = regexp.MustCompile(`^guest-[A-Z0-9]{6}$`)
 // Run serves the demo on listener, against the node whose API is at apiURL,
 // until ctx ends.
 func Run(ctx context.Context, listener net.Listener, apiURL, apiKey string) error {
-	backend, err := client.NewBackend(apiURL, apiKey, client.BackendOptions{})
+	node := api{apiURL, apiKey, &http.Client{Transport: new(http.Transport)}}
+	defer node.http.CloseIdleConnections()
+	backend, err := client.NewBackend(apiURL, apiKey, client.BackendOptions{HTTP: node.http})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = backend.Close() }()
 
-	feeds, trending := timelines{apiURL, apiKey}, board{apiURL, apiKey}
+	feeds, trending := timelines{node}, board{node}
 	server := &http.Server{Handler: handler(backend, feeds, trending), ReadHeaderTimeout: 10 * time.Second}
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })

@@ -1,9 +1,7 @@
 package demo
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -25,32 +23,11 @@ var bots = []struct{ name, format string }{
 }
 
 // timelines is the demo's use of the API for follows and posts.
-type timelines struct{ apiURL, apiKey string }
-
-func (t timelines) call(ctx context.Context, method, path string, body []byte) error {
-	req, err := http.NewRequestWithContext(ctx, method, t.apiURL+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Authorization", "Bearer "+t.apiKey)
-	req.Close = true
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the node answered %s", resp.Status)
-	}
-	return nil
-}
+type timelines struct{ api }
 
 func (t timelines) post(ctx context.Context, author, text string) error {
-	body, err := json.Marshal(map[string]string{"author": author, "data": text})
-	if err != nil {
-		return err
-	}
-	return t.call(ctx, http.MethodPost, "/v1/posts", body)
+	_, err := t.call(ctx, http.MethodPost, "/v1/posts", map[string]string{"author": author, "data": text})
+	return err
 }
 
 func (t timelines) runBots(ctx context.Context) error {
@@ -76,7 +53,7 @@ func (t timelines) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "only a guest may post a short text, or follow a bot", http.StatusBadRequest)
 		return
 	case isBot:
-		err = t.call(r.Context(), r.Method, "/v1/users/"+user+"/following/"+bot, nil)
+		_, err = t.call(r.Context(), r.Method, "/v1/users/"+user+"/following/"+bot, nil)
 	default:
 		err = t.post(r.Context(), user, string(text))
 	}
