@@ -18,6 +18,7 @@ import (
 )
 
 func TestBoardsWorkFromAnyNodeAndOutliveTheirHomes(t *testing.T) {
+	t.Parallel()
 	const boards = 12 // so that each node is home to some
 	nodes, url := planCluster(t, 2), storetest.Mongo(t).Store
 	for _, n := range nodes {

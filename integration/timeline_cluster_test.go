@@ -14,6 +14,7 @@ import (
 )
 
 func TestTimelinesAcrossACluster(t *testing.T) {
+	t.Parallel()
 	nodes, url := planCluster(t, 3), storetest.Mongo(t).Store
 	for _, n := range nodes {
 		n.args = append(n.args, "--store", url, "--store-timeout", "20s")
@@ -36,7 +37,8 @@ func TestTimelinesAcrossACluster(t *testing.T) {
 		})
 		return answer.ID
 	}
-	moving := watchHome(t, a.connect("ann", client.Options{}), "")
+	mover := a.connect("ann", client.Options{})
+	moving := watchHome(t, mover, "")
 	staying := watchHome(t, c.connect("ann", client.Options{}), "")
 
 	b.call(http.MethodPut, "/v1/users/ann/following/bob", nil, nil)
@@ -51,6 +53,7 @@ func TestTimelinesAcrossACluster(t *testing.T) {
 	wantTold(t, moving, "1", "deleted "+first, "3")
 
 	a.kill()
+	mover.Resume() // an idle client would notice only at its next heartbeat
 	nodes = slices.Delete(nodes, 0, 1)
 	wantTold(t, moving, "gap")
 	post(b, "bob", 4)
