@@ -1,6 +1,7 @@
 // Package certs is a node's TLS identity: a self-signed certificate that
-// rotates, or files that are reloaded, and the keys of session tickets.
-// Nothing here runs in the background: each part looks at the clock when used.
+// rotates, files that are reloaded or one from an ACME authority, and the keys
+// of session tickets. Only ACME runs in the background: the other parts look at
+// the clock when used.
 package certs
 
 import (
@@ -25,12 +26,16 @@ type Source interface {
 // keys derived from secret. It works through callbacks, so its clones rotate too.
 func ServerConfig(source Source, secret string) *tls.Config {
 	t := newTickets(secret)
-	return &tls.Config{
+	config := &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return source.Certificate() },
 		WrapSession:    t.wrap,
 		UnwrapSession:  t.unwrap,
 	}
+	if acme, ok := source.(*ACME); ok {
+		config.GetConfigForClient = acme.answerChallenge
+	}
+	return config
 }
 
 // Derive makes the key for one purpose from a secret. Keys for different

@@ -3,6 +3,7 @@ package certs
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -66,8 +67,8 @@ func (f *files) reload() {
 }
 
 func (f *files) read() (*tls.Certificate, error) {
-	chain, errChain := os.ReadFile(f.certPath)
-	key, errKey := os.ReadFile(f.keyPath)
+	chain, errChain := readPEM(f.certPath)
+	key, errKey := readPEM(f.keyPath)
 	if err := errors.Join(errChain, errKey); err != nil {
 		return nil, err
 	}
@@ -80,4 +81,26 @@ func (f *files) read() (*tls.Certificate, error) {
 		return nil, fmt.Errorf("%s and %s: %w", f.certPath, f.keyPath, err)
 	}
 	return &cert, nil
+}
+
+// Roots reads a PEM file of authorities to trust. With no path it is nil, which means the system's.
+func Roots(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	text, err := readPEM(path)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return roots, nil
+}
+
+// readPEM drops a byte order mark, behind which the first block would be skipped in silence.
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 type BackendOptions struct {
 	// HTTP makes the API's calls and opens the publish stream.
 	HTTP *http.Client
+	// TLS is for an https:// API with a private authority. HTTP, if set, has its own.
+	TLS *tls.Config
 	// MaxInFlight is the most publishes that may wait for an answer. The default is 8,192.
 	MaxInFlight int
 	// OfflineWait is how long publishes wait while the server answers none of
@@ -81,12 +84,14 @@ func NewBackend(apiURL, apiKey string, opts BackendOptions) (*Backend, error) {
 		return nil, fmt.Errorf("buzz: the API's URL %q is not http://HOST:PORT or https://HOST:PORT", apiURL)
 	case apiKey == "":
 		return nil, errors.New("buzz: the API key is empty")
+	case opts.HTTP != nil && opts.TLS != nil:
+		return nil, errors.New("buzz: set TLS in the transport of the HTTP client, not beside it")
 	case opts.MaxInFlight < 0 || opts.OfflineWait < 0:
 		return nil, errors.New("buzz: MaxInFlight or OfflineWait is negative")
 	}
 	b := &Backend{api: api, header: http.Header{"Authorization": {"Bearer " + apiKey}}, http: opts.HTTP}
 	if b.http == nil {
-		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
+		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: opts.TLS.Clone(), MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
 		b.http, b.owned = &http.Client{Transport: transport}, true
 	}
 	wait := min(cmp.Or(opts.OfflineWait, defaultOfflineWait), retryWindow)

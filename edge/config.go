@@ -5,6 +5,7 @@ package edge
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"time"
@@ -33,6 +34,17 @@ type Settings struct {
 	HandshakeRate int `default:"0" help:"Most new handshakes a second. 0 means 2,000 a core. The node admits fewer while it lags."`
 
 	Queue queue.Limits `embed:""`
+}
+
+// Check says what is wrong with s, naming each setting as its flag.
+func (s Settings) Check(limits proto.Limits) error {
+	_, errs := parseOrigins(s.AllowOrigin)
+	for _, pattern := range s.PublicSubscribe {
+		if err := limits.CheckPattern(pattern); err != nil {
+			errs = errors.Join(errs, errors.New("--public-subscribe: "+proto.AsError(err).Message))
+		}
+	}
+	return errs
 }
 
 // Config is all that a Server needs.

@@ -17,7 +17,7 @@ func parseOrigins(list []string) (origins, error) {
 		origin = strings.ToLower(strings.TrimSuffix(strings.TrimSpace(origin), "/"))
 		u, err := url.Parse(origin)
 		if origin != "*" && (err != nil || origin != u.Scheme+"://"+u.Host || u.Host == "" || strings.Contains(strings.TrimPrefix(u.Host, "*."), "*")) {
-			return nil, fmt.Errorf("allow-origin: %q is not like https://app.example.com, https://*.example.com or *", origin)
+			return nil, fmt.Errorf("--allow-origin: %q is not like https://app.example.com, https://*.example.com or *", origin)
 		}
 		if port := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]; port != "" {
 			origin = strings.TrimSuffix(origin, port)

@@ -2,7 +2,6 @@ package edge
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -42,11 +41,6 @@ func New(config Config) (*Server, error) {
 	origins, err := parseOrigins(config.AllowOrigin)
 	if err != nil {
 		return nil, err
-	}
-	for _, pattern := range config.PublicSubscribe {
-		if err := config.Limits.CheckPattern(pattern); err != nil {
-			return nil, errors.New("public-subscribe: " + proto.AsError(err).Message)
-		}
 	}
 	srv := &Server{config: config, origins: origins, born: time.Now().Add(-time.Hour)}
 	srv.ctx, srv.cancel = context.WithCancel(context.Background())

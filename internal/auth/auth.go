@@ -52,7 +52,7 @@ func New(cfg Config) (*Authority, error) {
 	if a.secrets.Keys = []jwt.VerificationKey{a.secret}; cfg.SecretAlso != "" {
 		a.secrets.Keys = append(a.secrets.Keys, []byte(cfg.SecretAlso))
 	}
-	if err := cfg.JWKS.check(); err != nil {
+	if err := cfg.JWKS.Check(); err != nil {
 		return nil, err
 	}
 	methods := []string{jwt.SigningMethodHS256.Alg()}

@@ -40,7 +40,8 @@ type JWKS struct {
 	Refresh  time.Duration `name:"jwks-refresh"  help:"Time between fetches of the keys, and so how long a withdrawn key still works." default:"5m"`
 }
 
-func (j JWKS) check() error {
+// Check says what is wrong with j, naming each setting as its flag.
+func (j JWKS) Check() error {
 	if j.URL+j.Issuer+j.Audience == "" {
 		return nil
 	}

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +15,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/buzz/buzz/certs"
 	"github.com/buzz/buzz/client"
 	"github.com/buzz/buzz/internal/api"
 	"github.com/buzz/buzz/internal/node"
@@ -25,7 +29,17 @@ const (
 // Remote are the flags of a command that calls a node.
 type Remote struct {
 	API          string `default:"http://127.0.0.1:8480" help:"The URL of a node's HTTP API."`
+	CA           string `name:"ca" help:"PEM roots to trust for the node's certificates, in place of the system's." placeholder:"FILE"`
 	node.Secrets `embed:""`
+}
+
+// tls is for the API and for sessions alike.
+func (r *Remote) tls() (*tls.Config, error) {
+	roots, err := certs.Roots(r.CA)
+	if err != nil {
+		return nil, fmt.Errorf("--ca: %w", err)
+	}
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, nil
 }
 
 // backend fails at once if the node is not there or the key is wrong, where the
@@ -38,7 +52,11 @@ func (r *Remote) backend(ctx context.Context) (*client.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.NewBackend(r.API, key, client.BackendOptions{})
+	trust, err := r.tls()
+	if err != nil {
+		return nil, err
+	}
+	return client.NewBackend(r.API, key, client.BackendOptions{TLS: trust})
 }
 
 func (r *Remote) get(ctx context.Context, path string, into any) error {
@@ -73,10 +91,9 @@ func (r *Remote) open(ctx context.Context, method, path string, content io.Reade
 		return nil, err
 	}
 	req.Header.Set("Authorization", "Bearer "+key)
-	req.Close = true
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := r.do(req)
 	if err != nil {
-		return nil, fmt.Errorf("no node answers at --api: %w", err)
+		return nil, err
 	}
 	if resp.StatusCode == http.StatusOK {
 		return resp.Body, nil
@@ -86,8 +103,26 @@ func (r *Remote) open(ctx context.Context, method, path string, content io.Reade
 		return nil, fmt.Errorf("unauthorized: %s refuses the API key; check BUZZ_API_KEY or --data", r.API)
 	}
 	problem := api.Problem{Detail: http.StatusText(resp.StatusCode)}
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&problem) // a proxy's error is not JSON
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	if json.Unmarshal(answer, &problem) != nil && bytes.Contains(answer, []byte("HTTPS")) { // as Go and nginx say it
+		problem.Detail = "it wants TLS: start --api with https://"
+	}
 	return nil, fmt.Errorf("%s answered %d: %s", req.URL, resp.StatusCode, printable(problem.Detail))
+}
+
+func (r *Remote) do(req *http.Request) (*http.Response, error) {
+	trust, err := r.tls()
+	if err != nil {
+		return nil, err
+	}
+	once := http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}}
+	resp, err := once.Do(req)
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return nil, fmt.Errorf("give --ca the authority of the API's certificate: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("no node answers at --api: %w", err)
+	}
+	return resp, nil
 }
 
 type statusCmd struct {

@@ -34,6 +34,10 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 		return err
 	}
 	defer backend.Close()
+	trust, err := c.tls()
+	if err != nil {
+		return err
+	}
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -50,6 +54,7 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 			return creds, err
 		},
 		Transport: c.Transport,
+		TLS:       trust,
 		OnState:   out.state,
 		OnMessage: out.event,
 		ManualAck: true,

@@ -87,17 +87,24 @@ type Feed struct {
 	live  live
 }
 
+// Check says what is wrong with s, naming each setting as its flag.
+func (s Settings) Check() error {
+	switch {
+	case s.FeedMode != Hybrid && s.FeedMode != Pull && s.FeedMode != Push:
+		return fmt.Errorf("--feed-mode is %q, not hybrid, pull or push", s.FeedMode)
+	case s.MaxFollowing > followingCeiling:
+		return fmt.Errorf("--max-following must be at most %d", followingCeiling)
+	}
+	_, err := parseQuietHours(s.FeedQuietHours)
+	return err
+}
+
 // New makes a Feed. Start begins its background work.
 func New(cfg Config) (*Feed, error) {
-	quiet, err := parseQuietHours(cfg.FeedQuietHours)
-	switch {
-	case err != nil:
+	if err := cfg.Check(); err != nil {
 		return nil, err
-	case cfg.FeedMode != Hybrid && cfg.FeedMode != Pull && cfg.FeedMode != Push:
-		return nil, fmt.Errorf("--feed-mode is %q, not hybrid, pull or push", cfg.FeedMode)
-	case cfg.MaxFollowing > followingCeiling:
-		return nil, fmt.Errorf("--max-following must be at most %d", followingCeiling)
 	}
+	quiet, _ := parseQuietHours(cfg.FeedQuietHours) // checked
 	f := &Feed{cfg: cfg, db: cfg.Store, quiet: quiet, now: time.Now, rebuilds: make(chan *view, maxRebuilds)}
 	f.life, f.end = context.WithCancel(context.Background())
 	f.commits.run, f.syncs.run, f.nudges.run = f.commitAll, f.syncAll, f.nudgeAll

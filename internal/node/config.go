@@ -1,11 +1,13 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 
 	"github.com/alecthomas/kong"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/buzz/buzz/internal/api"
 	"github.com/buzz/buzz/internal/auth"
 	"github.com/buzz/buzz/internal/feed"
+	"github.com/buzz/buzz/internal/heat"
 	"github.com/buzz/buzz/internal/inbox"
 	"github.com/buzz/buzz/internal/store"
 	"github.com/buzz/buzz/internal/topic"
@@ -36,11 +39,11 @@ type Config struct {
 	PublicURL    string `help:"The https://HOST:PORT by which clients reach --listen." placeholder:"URL"`
 	PlainTCP     bool   `help:"Serve the WebSocket fallback without TLS, for a proxy that terminates it."`
 	WebSocketURL string `name:"websocket-url" help:"The fallback's whole ws:// or wss:// URL, if it is not at --public-url." placeholder:"URL"`
-	TLSCert      string `help:"PEM certificate chain, reloaded when it changes. The default is a self-signed certificate." placeholder:"FILE"`
-	TLSKey       string `help:"PEM private key of --tls-cert." placeholder:"FILE"`
 
 	Memory      Size `default:"0" help:"The node's memory budget, such as 4GiB. 0 means three quarters of the container's or machine's."`
 	MaxSessions int  `default:"0" help:"Most sessions. 0 means as many as --memory has room for."`
+
+	Certificates `embed:"" group:"Certificates"`
 
 	Cluster  cluster.Settings `embed:"" group:"Cluster"`
 	Draining `embed:"" group:"Cluster"`
@@ -72,30 +75,55 @@ func DefaultConfig() Config {
 	return c
 }
 
-// check says what is wrong with c, naming each setting as its flag.
-func (c *Config) check() error {
-	errs := []error{c.checkNumbers(), c.checkURLs(), c.checkCluster(), proto.CheckName("--node name", c.Node)}
-	require := func(ok bool, format string, args ...any) {
-		if !ok {
-			errs = append(errs, fmt.Errorf(format, args...))
-		}
+// Check says what would stop a node from starting with c, short of opening a
+// socket or the store. It changes nothing.
+func (c *Config) Check() error {
+	_, errCertificates := c.readCertificates(nil)
+	_, errRoots := c.acmeRoots()
+	return errors.Join(c.check(), c.checkSecrets(), errCertificates, errRoots)
+}
+
+// problems are all that is wrong with some settings.
+type problems []error
+
+func (p *problems) require(ok bool, format string, args ...any) {
+	if !ok {
+		*p = append(*p, fmt.Errorf(format, args...))
 	}
-	for _, listener := range [][2]string{{"listen", c.Listen}, {"api-listen", c.APIListen}} {
-		_, _, err := net.SplitHostPort(listener[1])
+}
+
+// check says what is wrong with c's values, naming each setting as its flag.
+func (c *Config) check() error {
+	_, errBoards := heat.NewRules(c.Boards.Settings)
+	p := problems{
+		c.checkNumbers(), c.checkURLs(), c.checkCertificates(), c.checkCluster(), proto.CheckName("--node name", c.Node),
+		c.Settings.Check(c.Limits), c.JWKS.Check(), c.Storage.Check(), c.Webhooks.Check(), c.Feed.Check(), errBoards,
+	}
+	require := p.require
+	for _, listener := range [][2]string{{"listen", c.Listen}, {"api-listen", c.APIListen}, {"cluster-listen", cmp.Or(c.Cluster.ClusterListen, ":0")}} {
+		_, _, err := splitAddr(listener[1])
 		require(err == nil, "--%s is %q, not HOST:PORT", listener[0], listener[1])
 	}
 	for _, pattern := range c.PublicSubscribe {
 		require(!proto.Reserved(pattern), "--public-subscribe: topics that start with $ can't be public")
 	}
 	q := c.Queue
-	require((c.TLSCert == "") == (c.TLSKey == ""), "--tls-cert and --tls-key must be set together")
 	require(c.Memory == 0 || c.Memory >= minMemory, "--memory must be at least %s", minMemory)
 	require(c.Limits.MaxPayload <= maxPayloadCeiling, "--max-payload must be at most %d", maxPayloadCeiling)
 	require(c.Limits.MaxTopic <= maxTopicCeiling, "--max-topic must be at most %d", maxTopicCeiling)
 	require(q.QueueBytes >= c.Limits.MaxPayload, "--queue-bytes must be at least --max-payload")
 	require(q.CoalesceAt <= q.ShedLowAt && q.ShedLowAt <= q.ShedOtherAt && q.ShedOtherAt <= 1,
 		"--coalesce-at, --shed-low-at and --shed-other-at must rise in that order, to at most 1")
-	return errors.Join(errs...)
+	return errors.Join(p...)
+}
+
+func splitAddr(addr string) (host string, port int, err error) {
+	host, digits, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", 0, err
+	}
+	n, err := strconv.ParseUint(digits, 10, 16)
+	return host, int(n), err
 }
 
 // mayBeZero lists the numbers for which 0 makes sense though it is not the default.

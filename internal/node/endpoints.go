@@ -36,7 +36,7 @@ type contact struct {
 
 func (n *Node) contact() contact {
 	c := &n.cfg
-	own := contact{UDP: n.Addr().String(), PlainTCP: c.PlainTCP, SelfSigned: c.TLSCert == "", PublicURL: c.PublicURL, WebSocketURL: c.WebSocketURL}
+	own := contact{UDP: n.Addr().String(), PlainTCP: c.PlainTCP, SelfSigned: c.selfSigns(), PublicURL: c.PublicURL, WebSocketURL: c.WebSocketURL}
 	if c.Sockets.TCP != nil {
 		own.TCP = c.Sockets.TCP.Addr().String()
 	}
@@ -48,7 +48,7 @@ func (n *Node) contact() contact {
 // which its API was reached.
 func (n *Node) endpoints(apiHost string) ([]proto.Endpoint, error) {
 	var hashes []string
-	for _, source := range append([]certs.Source{n.identity}, n.selfSigned...) {
+	for _, source := range append([]certs.Source{n.identity.clients}, n.selfSigned...) {
 		more, err := source.Hashes()
 		if err != nil {
 			return nil, err

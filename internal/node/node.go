@@ -32,7 +32,7 @@ const apiGoodbye = 3 * time.Second
 type Node struct {
 	cfg      Config // with its defaults and secrets filled in
 	secret   string
-	identity certs.Source
+	identity identities
 	// What the second cluster secret makes acceptable too.
 	apiKeyAlso, tokenSecretAlso string
 	// selfSigned are the certificates that this node or a peer may have made itself.
@@ -52,14 +52,13 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg}
 	n.onClose(func() { n.cfg.Sockets.close() })
-	steps := []func() error{n.cfg.check, n.fillDefaults, n.loadSecrets, n.loadIdentity, n.startAuth, n.startWebhooks, n.listen, n.openStore, n.startEdge, n.startFeed, n.startAPI}
+	steps := []func() error{n.cfg.check, n.cfg.FillDefaults, n.loadSecrets, n.listen, n.loadIdentity, n.startAuth, n.startWebhooks, n.openStore, n.startEdge, n.startFeed, n.startAPI, n.announce, n.startACME}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			n.Close()
 			return nil, err
 		}
 	}
-	n.announce()
 	return n, nil
 }
 
@@ -82,7 +81,11 @@ func (n *Node) APIURL() string {
 	if n.cfg.Sockets.API == nil {
 		return ""
 	}
-	return "http://" + reachable(n.cfg.Sockets.API.Addr(), loopback)
+	scheme := "http://"
+	if n.cfg.secureAPI() {
+		scheme = "https://"
+	}
+	return scheme + reachable(n.cfg.Sockets.API.Addr(), loopback)
 }
 
 // APIKey is the key that the HTTP API wants.
@@ -99,8 +102,8 @@ func (n *Node) Credentials(g proto.Grants, ttl time.Duration) (c proto.Credentia
 	return c, err
 }
 
-func (n *Node) fillDefaults() (err error) {
-	c := &n.cfg
+// FillDefaults works out the settings whose defaults depend on the machine.
+func (c *Config) FillDefaults() (err error) {
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)
 	}
@@ -134,15 +137,6 @@ func (n *Node) loadSecrets() (err error) {
 	}
 	n.secret, err = c.ensure(nodeSecretName, "")
 	return err
-}
-
-func (n *Node) loadIdentity() (err error) {
-	if n.selfSigned = n.cfg.clusterCertificates(); n.cfg.TLSCert == "" {
-		n.identity = certs.SelfSigned(n.secret)
-	} else if n.identity, err = certs.Files(n.cfg.TLSCert, n.cfg.TLSKey, n.cfg.Log); err != nil {
-		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
-	}
-	return nil
 }
 
 func (n *Node) startAuth() (err error) {
@@ -185,7 +179,7 @@ func (n *Node) startEdge() (err error) {
 	n.boards.Start()
 	return n.edge.Serve(edge.Listeners{
 		UDP: c.Sockets.UDP, TCP: c.Sockets.TCP, PlainTCP: c.PlainTCP,
-		TLS:        certs.ServerConfig(n.identity, n.secret),
+		TLS:        certs.ServerConfig(n.identity.clients, n.secret),
 		ResetKey:   certs.Derive(n.secret, "stateless reset "+c.Node),
 		AddressKey: certs.Derive(n.secret, "address token"),
 	})
@@ -222,7 +216,7 @@ func (n *Node) serveAPI() {
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := server.Serve(n.cfg.Sockets.API); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(n.apiListener()); !errors.Is(err, http.ErrServerClosed) {
 			n.cfg.Log.Error("the API stopped", "error", err)
 		}
 	})

@@ -40,6 +40,14 @@ func TestDefaultsAreLoopbackWhateverTheEnvironment(t *testing.T) {
 	}
 }
 
+// withACME names an authority on loopback, so that a check that fails reaches no real one.
+func withACME(change func(*Config)) func(*Config) {
+	return func(c *Config) {
+		c.ACME, c.ACMEDirectory, c.PublicURL = true, "https://127.0.0.1:0/dir", "https://push.test"
+		change(c)
+	}
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	busy := start(t, testConfig(t))
 	for want, change := range map[string]func(*Config){
@@ -62,6 +70,14 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"allow-origin":                          func(c *Config) { c.AllowOrigin = []string{"app.test"} },
 		"must be set together":                  func(c *Config) { c.TLSCert = "cert.pem" },
 		"--tls-cert and --tls-key: ":            func(c *Config) { c.TLSCert, c.TLSKey = "no.pem", "no.key" },
+		"--api-tls needs":                       func(c *Config) { c.APITLS = true },
+		"--api-tls-cert and --api-tls-key: ":    func(c *Config) { c.APITLSCert, c.APITLSKey = "no.pem", "no.key" },
+		"need --acme":                           func(c *Config) { c.ACMEEmail = "ops@push.test" },
+		"--acme needs --public-url":             withACME(func(c *Config) { c.PublicURL = "https://127.0.0.1" }),
+		"--acme needs --data":                   withACME(func(c *Config) { c.Data = "" }),
+		"--acme is for a single node":           withACME(func(c *Config) { c.Cluster.ClusterListen = "127.0.0.1:0" }),
+		"set --acme-http-listen":                withACME(func(c *Config) { c.PlainTCP = true }),
+		"--acme-ca: ":                           withACME(func(c *Config) { c.ACMECA = "no.pem" }),
 		"--jwks-issuer":                         func(c *Config) { c.JWKS.URL = "http://127.0.0.1:1" },
 		"BUZZ_TOKEN_SECRET":                     func(c *Config) { c.TokenSecret = strings.Repeat("s", 31) },
 		"line break":                            func(c *Config) { c.APIKey = strings.Repeat("s", 32) + "\n" },
@@ -69,6 +85,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	} {
 		c := testConfig(t)
 		change(&c)
+		if err, onlyAtStart := c.Check(), strings.HasSuffix(want, "listen: "); onlyAtStart != (err == nil) || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("Check gives %v, want %q", err, want)
+		}
 		n, err := Start(c)
 		if err == nil {
 			n.Close()

@@ -20,11 +20,11 @@ const minSecret = 32
 // Secrets are given as settings, or else kept in the data directory.
 type Secrets struct {
 	Data        string `default:"./buzz-data" help:"The node's directory. Secrets that are not set are kept in it."`
-	APIKey      string `help:"The HTTP API's key, of 32 characters or more. Prefer the variable: other users can see flags." placeholder:"KEY"`
-	TokenSecret string `help:"The HS256 secret of tokens, of 32 characters or more. Prefer the variable." placeholder:"SECRET"`
+	APIKey      string `help:"The HTTP API's key, of 32 characters or more. Prefer the variable: other users can see flags." placeholder:"KEY" secret:""`
+	TokenSecret string `help:"The HS256 secret of tokens, of 32 characters or more. Prefer the variable." placeholder:"SECRET" secret:""`
 
-	ClusterSecret     string `help:"What the nodes of a cluster share, of 32 characters or more. The two above derive from it where unset. Prefer the variable." placeholder:"SECRET"`
-	ClusterSecretAlso string `help:"A second cluster secret to accept, while one replaces the other." placeholder:"SECRET"`
+	ClusterSecret     string `help:"What the nodes of a cluster share, of 32 characters or more. The two above derive from it where unset. Prefer the variable." placeholder:"SECRET" secret:""`
+	ClusterSecretAlso string `help:"A second cluster secret to accept, while one replaces the other." placeholder:"SECRET" secret:""`
 }
 
 // The names of the secrets' files and, where they have one, flags.
@@ -79,6 +79,19 @@ func (s Secrets) checkClusterSecrets() (err error) {
 		err = errors.Join(err, checkSecret("", secret, []string{"BUZZ_CLUSTER_SECRET", "BUZZ_CLUSTER_SECRET_ALSO"}[i]))
 	}
 	return err
+}
+
+// checkSecrets passes over those that a node would generate.
+func (s Secrets) checkSecrets() (all error) {
+	if s.checkClusterSecrets() != nil {
+		return nil // checkCluster reports it
+	}
+	for _, secret := range [][2]string{{apiKeyName, s.APIKey}, {tokenSecretName, s.TokenSecret}, {nodeSecretName, ""}} {
+		if _, err := s.find(secret[0], secret[1]); !errors.Is(err, fs.ErrNotExist) {
+			all = errors.Join(all, err)
+		}
+	}
+	return all
 }
 
 func checkSecret(name, secret, source string) error {

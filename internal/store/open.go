@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 )
 
 // Format is the version of the stored format that this program writes and reads.
@@ -24,6 +26,22 @@ type Settings struct {
 	StorePool    int           `default:"16"   help:"Connections to each MongoDB server."`
 }
 
+// Check says what is wrong with s, naming each setting as its flag.
+func (s Settings) Check() error {
+	switch {
+	case s.StoreTimeout <= 0 || s.StoreCalls <= 0 || s.StorePool <= 0:
+		return errors.New("--store-timeout, --store-calls and --store-pool must be positive")
+	case s.Store == "", strings.HasPrefix(s.Store, "mongodb+srv://"): // parsing that one asks DNS
+		return nil
+	case !strings.HasPrefix(s.Store, "mongodb://"):
+		return errors.New("--store must start with mongodb:// or mongodb+srv://; leave it unset for the embedded store")
+	}
+	if _, err := connstring.ParseAndValidate(s.Store); err != nil {
+		return fmt.Errorf("--store: %w", err)
+	}
+	return nil
+}
+
 // Config is all that Open needs.
 type Config struct {
 	Settings
@@ -36,8 +54,8 @@ type Config struct {
 
 // Open connects to MongoDB if c.Store is set, and otherwise opens the embedded store.
 func Open(ctx context.Context, c Config) (*DB, error) {
-	if c.StoreTimeout <= 0 || c.StoreCalls <= 0 || c.StorePool <= 0 {
-		return nil, errors.New("--store-timeout, --store-calls and --store-pool must be positive")
+	if err := c.Check(); err != nil {
+		return nil, err
 	}
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)
@@ -48,13 +66,10 @@ func Open(ctx context.Context, c Config) (*DB, error) {
 		b   backend
 		err error
 	)
-	switch {
-	case c.Store == "":
+	if c.Store == "" {
 		b, err = openPebble(c)
-	case strings.HasPrefix(c.Store, "mongodb://"), strings.HasPrefix(c.Store, "mongodb+srv://"):
+	} else {
 		b, err = openMongo(ctx, c)
-	default:
-		err = errors.New("--store must start with mongodb:// or mongodb+srv://; leave it unset for the embedded store")
 	}
 	if err != nil {
 		return nil, err

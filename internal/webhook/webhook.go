@@ -53,7 +53,7 @@ const (
 // Settings are what an operator can set. The tags give each flag's default and help.
 type Settings struct {
 	WebhookURL            string        `help:"Where to POST webhooks. Unset, none are sent." placeholder:"URL"`
-	WebhookSecret         string        `help:"Signs webhooks: whsec_ and at least 24 random bytes in base64. Prefer the variable." placeholder:"SECRET"`
+	WebhookSecret         string        `help:"Signs webhooks: whsec_ and at least 24 random bytes in base64. Prefer the variable." placeholder:"SECRET" secret:""`
 	WebhookEvents         []Type        `help:"The types of webhook to send. Unset, all of them." placeholder:"TYPE"`
 	WebhookOfflineAfter   time.Duration `default:"10s"   help:"How long a user must have no session before user.offline."`
 	WebhookUnacknowledged time.Duration `default:"1m"    help:"How long a durable message may go unacknowledged before message.unacknowledged." name:"webhook-unacknowledged-after"`
@@ -85,22 +85,37 @@ type hook struct {
 	attempts int
 }
 
-// New starts a Sender, or returns nil if no URL is set.
-func New(settings Settings, log *slog.Logger) (*Sender, error) {
-	if settings.WebhookURL == "" {
+// Check says what is wrong with s, naming each setting as its flag.
+func (s Settings) Check() error {
+	_, err := s.signer()
+	return err
+}
+
+// signer is nil if no URL is set.
+func (s Settings) signer() (*standardwebhooks.Webhook, error) {
+	if s.WebhookURL == "" {
 		return nil, nil
 	}
-	if u, err := url.Parse(settings.WebhookURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if u, err := url.Parse(s.WebhookURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("--webhook-url is not an http:// or https:// URL")
 	}
-	signer, err := standardwebhooks.NewWebhook(settings.WebhookSecret)
-	if err != nil || len(strings.TrimPrefix(settings.WebhookSecret, "whsec_")) < minSecret {
+	signer, err := standardwebhooks.NewWebhook(s.WebhookSecret)
+	if err != nil || len(strings.TrimPrefix(s.WebhookSecret, "whsec_")) < minSecret {
 		return nil, errors.New(`--webhook-url needs BUZZ_WEBHOOK_SECRET (--webhook-secret), such as "whsec_$(openssl rand -base64 32)"`)
 	}
-	for _, t := range settings.WebhookEvents {
+	for _, t := range s.WebhookEvents {
 		if !slices.Contains(types, t) {
 			return nil, fmt.Errorf("--webhook-events has %q, which is not one of %v", t, types)
 		}
+	}
+	return signer, nil
+}
+
+// New starts a Sender, or returns nil if no URL is set.
+func New(settings Settings, log *slog.Logger) (*Sender, error) {
+	signer, err := settings.signer()
+	if signer == nil {
+		return nil, err
 	}
 	s := &Sender{
 		settings: settings, signer: signer, log: log, warn: rate.Sometimes{Interval: 10 * time.Second},
