@@ -12,8 +12,6 @@ import (
 	"strings"
 )
 
-const maxTickets = 16
-
 var errPin = errors.New("the server's certificate has none of the endpoint's hashes")
 
 // ticket is a TLS session, in a form that can be saved.
@@ -26,14 +24,14 @@ type ticket struct {
 // handshake verifies one connection, and is its tls.ClientSessionCache.
 type handshake struct {
 	c    *Client
-	key  string
+	key  string // the ALPN alone, because any node of a cluster takes any other's ticket
 	pins []string
 	cert string // set by verification, before any ticket comes
 }
 
 func (c *Client) tlsConfig(r route, target *url.URL, alpn string) *tls.Config {
 	config := cmp.Or(c.opts.TLS.Clone(), &tls.Config{})
-	h := &handshake{c: c, key: alpn + " " + target.Host, pins: r.CertHashes}
+	h := &handshake{c: c, key: alpn, pins: r.CertHashes}
 	config.ServerName = cmp.Or(config.ServerName, target.Hostname())
 	config.NextProtos, config.ClientSessionCache = []string{alpn}, h
 	config.InsecureSkipVerify = config.InsecureSkipVerify || len(h.pins) > 0
@@ -96,9 +94,6 @@ func (h *handshake) Put(_ string, session *tls.ClientSessionState) {
 	encoded, err := state.Bytes()
 	if err != nil {
 		return
-	}
-	if len(c.tickets) >= maxTickets {
-		clear(c.tickets)
 	}
 	c.tickets[h.key] = ticket{Ticket: id, State: encoded, Cert: h.cert}
 	c.saveSoon()
