@@ -45,6 +45,8 @@ type Presence struct {
 type change struct {
 	user   string
 	online bool
+	// inherited is an offline user who was found in the store, and not seen to leave.
+	inherited bool
 }
 
 // NewPresence starts a Presence. db is nil in a cluster with no shared store.
@@ -83,22 +85,25 @@ func ring(bell chan struct{}) {
 }
 
 // Changed is told when a user's first session begins or their last ends.
-func (p *Presence) Changed(user string, online bool) {
+func (p *Presence) Changed(user string, online bool) { p.note(change{user: user, online: online}) }
+
+func (p *Presence) note(c change) {
+	user := c.user
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch timer := p.leaving[user]; {
 	case p.life.Err() != nil:
-	case online && timer != nil:
+	case c.online && timer != nil:
 		timer.Stop()
 		delete(p.leaving, user)
-	case online:
-		p.add(change{user, true})
+	case c.online:
+		p.add(c)
 	case timer == nil:
 		timer = time.AfterFunc(p.sender.settings.WebhookOfflineAfter, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if p.leaving[user] == timer {
-				p.left(user)
+				p.left(c)
 			}
 		})
 		p.leaving[user] = timer
@@ -106,11 +111,11 @@ func (p *Presence) Changed(user string, online bool) {
 }
 
 // left ends a grace period. It needs mu.
-func (p *Presence) left(user string) {
-	delete(p.leaving, user)
+func (p *Presence) left(c change) {
+	delete(p.leaving, c.user)
 	// With a store, a new home finds the user there.
-	if len(p.homes.Locate(user)) == 0 && (p.store == nil || p.homes.Owns(proto.UserTopic(user))) {
-		p.add(change{user, false})
+	if len(p.homes.Locate(c.user)) == 0 && (p.store == nil || p.homes.Owns(proto.UserTopic(c.user))) {
+		p.add(c)
 	}
 }
 
@@ -154,6 +159,7 @@ func (p *Presence) take() []change {
 func (p *Presence) announce(batch []change) {
 	var known []int
 	if p.store != nil {
+		batch = p.withoutRepeats(batch)
 		ops := make([]store.Op, len(batch))
 		for i, c := range batch {
 			if ops[i] = store.Delete(store.Key{Part: c.user}); c.online {
@@ -173,6 +179,26 @@ func (p *Presence) announce(batch []change) {
 			p.sender.Send(Online, data)
 		}
 	}
+}
+
+// withoutRepeats drops the inherited users whose leaving was announced after their row was read.
+func (p *Presence) withoutRepeats(batch []change) []change {
+	var keys []store.Key
+	for _, c := range batch {
+		if c.inherited {
+			keys = append(keys, store.Key{Part: c.user})
+		}
+	}
+	rows, err := p.store.Get(context.Background(), store.Presence, keys, store.Latest)
+	if err != nil {
+		return batch
+	}
+	return slices.DeleteFunc(batch, func(c change) (gone bool) {
+		if c.inherited {
+			gone, rows = rows[0] == nil, rows[1:]
+		}
+		return gone
+	})
 }
 
 // reconcileUntilClosed starts the grace period of this node's users who were
@@ -198,6 +224,6 @@ func (p *Presence) reconcileUntilClosed() {
 
 func (p *Presence) suspect(user string) {
 	if p.homes.Owns(proto.UserTopic(user)) && len(p.homes.Locate(user)) == 0 {
-		p.Changed(user, false)
+		p.note(change{user: user, inherited: true})
 	}
 }

@@ -160,5 +160,7 @@ func TestPresenceHasAGracePeriodAndOutlastsItsNode(t *testing.T) {
 		defer p.Close()
 		set("bob", true)
 		r.after(time.Minute, "user.offline ann")
+		p.suspect("ann") // as a slow pass over the store does, which read her row before that
+		r.after(time.Minute, "")
 	})
 }
