@@ -83,6 +83,12 @@ tasks:
     env: { CLUSTER_TEST_FULL: 1 }
     cmd: go test -count=1 -p 1 -parallel 1 -timeout 30m -v -run 'Cluster|Simulat' ./cluster ./integration
 
+  test:soak:
+    desc: Soak three nodes for 20 minutes with churn, kills and partitions
+    deps: [install:cluster, install:mongodb]
+    env: { CLUSTER_TEST_FULL: 1 }
+    cmd: go test -count=1 -timeout 30m -v -run TestSoak ./integration
+
   test:fuzz:
     desc: Run each fuzzer for FUZZ_TIME
     silent: true

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -154,7 +155,7 @@ func TestClusterKilledNodeLeavesGapsAndNoGhosts(t *testing.T) {
 	}
 	eventually(t, "the ghost has left every room", allRooms("witness"))
 	for i := range rooms {
-		var state apiTopicState
+		var state api.TopicState
 		if b.call("GET", fmt.Sprint("/v1/topics/room.", i), nil, &state); len(state.State) > 0 {
 			t.Errorf("room %d still has the ghost's ephemeral key", i)
 		}
@@ -233,7 +234,7 @@ func inOwnNetwork(t *testing.T) bool {
 		system(t, "", "ip", "link", "set", "lo", "up")
 		return true
 	}
-	cmd := exec.Command(must(os.Executable()), "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command(must(os.Executable()), "-test.v", "-test.timeout="+flag.Lookup("test.timeout").Value.String(), "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), marker+"="+buzzBinary(), "PATH="+os.Getenv("PATH")+":/usr/sbin")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,

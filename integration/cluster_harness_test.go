@@ -97,6 +97,13 @@ func (n *peerNode) start() {
 	n.process = startProcess(n.t, n.env, append(args, n.args...)...)
 }
 
+// in is the node for a subtest, whose clients then end with it.
+func (n *peerNode) in(t testing.TB) *peerNode {
+	own := *n
+	own.t = t
+	return &own
+}
+
 func (n *peerNode) kill() {
 	_ = n.cmd.Process.Kill()
 	n.exitCode()
@@ -189,6 +196,13 @@ func (n *peerNode) connect(user string, opts client.Options) *client.Client {
 		n.t.Fatal(err)
 	}
 	return c
+}
+
+// holdToken presents a token to this node alone.
+func (n *peerNode) holdToken(token string) *held {
+	creds := n.credentials("nobody", true)
+	creds.Token = token
+	return hold(n.t, creds)
 }
 
 // numbered publishes 1, 2, 3, … to each of some topics and users, through

@@ -3,9 +3,11 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -25,12 +27,11 @@ func TestCluster(t *testing.T) {
 		"history, state and ids are shared":     resumeOnAnyNode,
 		"presence":                              presenceAcrossNodes,
 		"disconnect":                            disconnectAnywhere,
+		"refresh":                               refreshAnywhere,
 		"status":                                statusOfCluster,
 	} {
 		t.Run(name, func(t *testing.T) {
-			a, b, c := *nodes[0], *nodes[1], *nodes[2]
-			a.t, b.t, c.t = t, t, t
-			test(t, &a, &b, &c)
+			test(t, nodes[0].in(t), nodes[1].in(t), nodes[2].in(t))
 		})
 	}
 }
@@ -154,6 +155,45 @@ func disconnectAnywhere(t *testing.T, a, b, c *peerNode) {
 		}
 	}
 	eventually(t, "the user is offline", func() bool { return a.locate("unwanted") == "" })
+}
+
+// refreshAnywhere narrows the grants of a user who has a session on each of two other nodes.
+func refreshAnywhere(t *testing.T, a, b, c *peerNode) {
+	old := b.credentials("demoted", true)
+	var demoted atomic.Bool
+	var connects atomic.Int32
+	ended := make(chan error, 2)
+	for _, n := range []*peerNode{b, c} {
+		session := n.connect("demoted", client.Options{
+			Credentials: func(context.Context) (creds proto.Credentials, err error) {
+				grants := map[bool][]string{false: {"staff", "public"}, true: {"public"}}[demoted.Load()]
+				return creds, n.try("POST", "/v1/credentials", object{"user": "demoted", "subscribe": grants}, &creds)
+			},
+			OnState: func(s client.State) {
+				if s.Status == client.Connected {
+					connects.Add(1)
+				}
+			},
+		})
+		if err := must(session.Subscribe("staff", client.SubscribeOptions{OnError: func(err error) { ended <- err }})).Ready(patient(t)); err != nil {
+			t.Fatal(err)
+		}
+		public := listenTo(t, session, "public")
+		defer receive(t, public)
+	}
+	demoted.Store(true)
+	a.call("POST", "/v1/users/demoted/refresh", nil, nil)
+	for _, n := range []*peerNode{a, b, c} {
+		n.holdToken(old.Token).wantStopped(proto.CodeTokenStale)
+	}
+	for range cap(ended) {
+		if err := receive(t, ended); proto.AsError(err).Code != proto.CodeForbidden {
+			t.Errorf("the subscription that lost its grant ended with %v", err)
+		}
+	}
+	if a.publish(object{"topic": "public", "data": 1}); connects.Load() != 2 {
+		t.Errorf("two sessions made %d connections", connects.Load())
+	}
 }
 
 func statusOfCluster(t *testing.T, a, b, _ *peerNode) {

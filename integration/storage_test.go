@@ -18,6 +18,9 @@ import (
 	"github.com/buzz/buzz/client"
 	"github.com/buzz/buzz/internal/api"
 	"github.com/buzz/buzz/internal/node"
+	"github.com/buzz/buzz/internal/store"
+	"github.com/buzz/buzz/internal/store/storetest"
+	"github.com/buzz/buzz/internal/webhook"
 	"github.com/buzz/buzz/proto"
 )
 
@@ -169,15 +172,19 @@ func TestCLIBacksUpARunningNodeAndRestoresIt(t *testing.T) {
 
 var writeFixture = flag.String("write-fixture", "", "write a data directory of the present format to this new `directory`")
 
-// fixtureSettings keep the fixture's messages from expiring.
-func fixtureSettings(data string) func(*node.Config) {
+// fixtureSettings keep the fixture's rows from expiring.
+func fixtureSettings(data, webhooks string) func(*node.Config) {
+	const ages = 200 * 365 * 24 * time.Hour
 	return func(c *node.Config) {
-		c.Data, c.TokenSecret, c.Inbox.InboxAge = data, strings.Repeat("fixture ", 4), 200*365*24*time.Hour
+		c.Data, c.TokenSecret = data, strings.Repeat("fixture ", 4)
+		c.Inbox.InboxAge, c.Feed.FeedIdle, c.Boards.HeatIdle = ages, ages, ages
+		c.Webhooks.WebhookURL, c.Webhooks.WebhookSecret, c.Webhooks.WebhookEvents = webhooks, webhookSecret, []webhook.Type{webhook.Offline}
 	}
 }
 
 func makeFixture(t *testing.T, dir string) {
-	n := startNode(t, fixtureSettings(t.TempDir()))
+	url, _ := receiveWebhooks(t)
+	n := startNode(t, fixtureSettings(t.TempDir(), url))
 	const ack = "/v1/users/ann/inbox/ack"
 	n.mustCall(http.MethodPost, ack, api.InboxAck{Device: "laptop", Cursor: n.sendDurable("ann", "1").Cursor}, nil)
 	n.mustCall(http.MethodPost, ack, api.InboxAck{Device: "phone", Cursor: n.sendDurable("ann", "2").Cursor}, nil)
@@ -189,9 +196,22 @@ func makeFixture(t *testing.T, dir string) {
 	n.mustCall(http.MethodPost, "/v1/users/bob/revoke", nil, nil)
 	n.mustCall(http.MethodPost, "/v1/users/cy/refresh", nil, nil)
 	n.mustCall(http.MethodPost, "/v1/tokens/stolen/revoke", `{"expires_at":"2200-01-01T00:00:00Z"}`, nil)
+	n.mustCall(http.MethodPut, "/v1/users/ann/following/bob", nil, nil)
+	n.post(`{"author":"bob","data":1}`)
+	n.wantPage("/v1/users/ann/timeline", "1")
+	n.post(`{"author":"bob","data":2}`)
+	n.putItem(newsBoard, "story", time.Hour)
+	n.mustCall(http.MethodPost, newsBoard+"/interactions", likesOf("story", 0, 3), nil)
+	n.connect(everything("dee"), client.Options{}) // who is left in her grace period
 	n.stop()
 	if err := os.CopyFS(node.StoreDir(dir), os.DirFS(node.StoreDir(n.cfg.Data))); err != nil {
 		t.Fatal(err)
+	}
+	db := storetest.Open(t, store.Config{Settings: n.cfg.Storage, Dir: node.StoreDir(n.cfg.Data)})
+	for _, table := range store.Tables {
+		if len(must(db.Walk(t.Context(), table, store.Page{Limit: 1}, store.Latest))) == 0 {
+			t.Errorf("the fixture has nothing in %s", table)
+		}
 	}
 }
 
@@ -204,7 +224,13 @@ func TestOpensTheDataOfEveryEarlierVersion(t *testing.T) {
 	if err := os.CopyFS(data, os.DirFS("testdata/format-1")); err != nil {
 		t.Fatal(err)
 	}
-	n := startNode(t, fixtureSettings(data))
+	url, heard := receiveWebhooks(t)
+	n := startNode(t, fixtureSettings(data, url), func(c *node.Config) { c.Webhooks.WebhookOfflineAfter = time.Millisecond })
+	wantNext(t, heard, "user.offline dee")
+	n.wantPage("/v1/users/ann/timeline", "2 1")
+	if story := n.explainItem(newsBoard, "story"); story.Points != 3 {
+		t.Errorf("the board has %+v", story)
+	}
 	if phone := n.inbox("ann", "device=phone"); len(phone.Messages) != 1 || len(phone.Gaps) != 1 {
 		t.Errorf("the phone has %+v", phone)
 	}
