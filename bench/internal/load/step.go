@@ -10,8 +10,8 @@ import (
 	"github.com/buzz/buzz/bench/internal/system"
 )
 
-// patience is how long a step waits for deliveries that have stopped coming.
-const patience = time.Second
+// Patience is how long a step waits for deliveries that have stopped coming.
+const Patience = time.Second
 
 // Stage is a server with a backend and an audience.
 type Stage struct {
@@ -51,44 +51,14 @@ func (s Stage) Step(ctx context.Context, flow *Flow, limit time.Duration) (Outco
 	}
 	s.Fleet.Gaps.Store(0)
 	tally := NewTally(flow, s.Fleet.Size())
-	tally.limit = limit
+	tally.Limit = limit
 	s.Fleet.Observe(tally.Observe)
 
 	used := Meter(s.Server, s.Others...)
 	if err := flow.Publish(ctx, s.Publisher); err != nil {
 		return Outcome{}, fmt.Errorf("publishing: %w", err)
 	}
-	tally.Drain(ctx)
+	tally.Drain(ctx, Patience)
 	usage, err := used()
-	return Outcome{usage, &tally.Latency, tally.Delivered(), tally.fault(s.Fleet)}, err
-}
-
-// Drain waits until nothing is missing, or nothing more arrives.
-func (t *Tally) Drain(ctx context.Context) {
-	for before := -1; t.Delivered() != before; {
-		before = t.Delivered()
-		if rig.Await(ctx, patience, func() bool { return t.Missing() <= 0 }) {
-			return
-		}
-	}
-}
-
-func (t *Tally) fault(fleet *Fleet) error {
-	for _, check := range []struct {
-		count int64
-		what  string
-	}{
-		{fleet.Dropped.Load(), "clients were disconnected"},
-		{fleet.Gaps.Load(), "gaps were reported"},
-		{fleet.Damaged.Load(), "payloads were damaged"},
-		{t.flow.refused.Load(), "events were refused"},
-		{t.disorder.Load(), "deliveries were out of turn"},
-		{int64(t.Missing()), "deliveries are missing"},
-		{int64(t.flow.Count - t.flow.Accepted()), "events were not sent, as too many were late"},
-	} {
-		if check.count != 0 {
-			return fmt.Errorf("%d %s", check.count, check.what)
-		}
-	}
-	return nil
+	return Outcome{usage, &tally.Latency, tally.Delivered(), tally.Fault(s.Fleet)}, err
 }

@@ -104,7 +104,7 @@ func measureFlood(ctx context.Context, c *cell.Cell, stage load.Stage, traffic l
 	if err := w.probes.Publish(ctx, stage.Publisher); err != nil {
 		return err
 	}
-	w.tally.Drain(ctx)
+	w.tally.Drain(ctx, load.Patience)
 	if err := witness.Wait(); err != nil {
 		return err
 	}

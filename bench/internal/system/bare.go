@@ -28,7 +28,7 @@ func (ownPeer) Publisher(ctx context.Context, site *Site, ingest Ingest) (Publis
 	}
 	conn, err := dialTCP(ctx, site.ingestAddr())
 	return &streamPublisher{WriteCloser: conn, encode: func(buf []byte, e Event) []byte {
-		return wire.Append(wire.Append(buf, e.channel()), e.Data)
+		return wire.Append(wire.Append(buf, channel(e)), e.Data)
 	}}, err
 }
 
@@ -38,7 +38,7 @@ type bare struct{ ownPeer }
 func (bare) Program() Program { return Program{Name: "bare", Package: "./peers/bare"} }
 
 func (bare) Subscriber(_ context.Context, site *Site, sub Subscriber) (Dial, error) {
-	socket, err := clientSocket(sub)
+	socket, err := sockets.Next(sub.OwnAddress)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func bareSession(conn *quic.Conn, sub Subscriber, ready func()) error {
 	if err != nil {
 		return err
 	}
-	if _, err := stream.Write(wire.Append(nil, strings.Join(sub.channels(), " "))); err != nil {
+	if _, err := stream.Write(wire.Append(nil, strings.Join(channels(sub), " "))); err != nil {
 		return err
 	}
 	frames := clientFrames(stream)

@@ -34,7 +34,7 @@ type centrifugeClient struct {
 }
 
 func centrifugeSubscriber(site *Site, sub Subscriber, open func(context.Context) (io.ReadWriteCloser, error)) (Dial, error) {
-	claims := jwt.MapClaims{"sub": sub.User, "channels": sub.channels(), "exp": time.Now().Add(time.Hour).Unix()}
+	claims := jwt.MapClaims{"sub": sub.User, "channels": channels(sub), "exp": time.Now().Add(time.Hour).Unix()}
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(site.Secret))
 	c := &centrifugeClient{sub: sub, token: token, positions: map[string]*protocol.SubscribeRequest{}}
 	return func(ctx context.Context) (io.Closer, error) {

@@ -112,7 +112,7 @@ func (centrifugo) Publisher(ctx context.Context, site *Site, ingest Ingest) (Pub
 	command := protocol.Command{Id: 1, Publish: new(protocol.PublishRequest)}
 	return &streamPublisher{WriteCloser: stream, encode: func(buf []byte, e Event) []byte {
 		command.Id++
-		command.Publish.Channel, command.Publish.Data = e.channel(), e.Data
+		command.Publish.Channel, command.Publish.Data = channel(e), e.Data
 		frame, _ := command.MarshalVT() // It has no failing case for these fields.
 		return wire.Append(buf, frame)
 	}}, err
@@ -121,6 +121,6 @@ func (centrifugo) Publisher(ctx context.Context, site *Site, ingest Ingest) (Pub
 func centrifugoHTTP(ctx context.Context, site *Site) Publisher {
 	header := http.Header{"X-Api-Key": {site.Secret}, "Content-Type": {"application/json"}}
 	return newHTTPPublisher(ctx, site.apiURL()+"/api/publish", header, func(e Event) []byte {
-		return fmt.Appendf(nil, `{"channel":%q,"data":%s}`, e.channel(), e.Data)
+		return fmt.Appendf(nil, `{"channel":%q,"data":%s}`, channel(e), e.Data)
 	})
 }

@@ -30,7 +30,7 @@ func (e engine) Launch(site *Site) (Launch, error) {
 }
 
 func (engine) Subscriber(_ context.Context, site *Site, sub Subscriber) (Dial, error) {
-	socket, err := clientSocket(sub)
+	socket, err := sockets.Next(sub.OwnAddress)
 	if err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func (nats) Subscriber(_ context.Context, site *Site, sub Subscriber) (Dial, err
 
 func natsSession(conn net.Conn, site *Site, sub Subscriber, ready func()) error {
 	hello := fmt.Appendf(nil, "CONNECT {\"verbose\":false,\"pedantic\":false,\"auth_token\":%q}\r\n", site.Secret)
-	for i, subject := range sub.channels() {
+	for i, subject := range channels(sub) {
 		hello = fmt.Appendf(hello, "SUB %s %d\r\n", subject, i)
 	}
 	_, err := conn.Write(append(hello, "PING\r\n"...))
@@ -101,6 +101,6 @@ func (nats) Publisher(ctx context.Context, site *Site, ingest Ingest) (Publisher
 	}
 	_, err = attend(ctx, conn, backendSubscriber, func(ready func()) error { return natsSession(conn, site, backendSubscriber, ready) })
 	return &streamPublisher{WriteCloser: conn, encode: func(buf []byte, e Event) []byte {
-		return fmt.Appendf(buf, "PUB %s %d\r\n%s\r\n", e.channel(), len(e.Data), e.Data)
+		return fmt.Appendf(buf, "PUB %s %d\r\n%s\r\n", channel(e), len(e.Data), e.Data)
 	}}, err
 }

@@ -3,11 +3,10 @@ package system
 
 import (
 	"context"
-	"io"
 	"time"
 
 	"github.com/buzz/buzz/client"
-	"github.com/buzz/buzz/proto"
+	"github.com/buzz/buzz/internal/traffic"
 )
 
 // System is a server and a way for clients to reach it.
@@ -64,29 +63,16 @@ type Launch struct {
 	Ready string
 }
 
-// Subscriber describes a client. Its callbacks get times on the scale of rig.Now.
-type Subscriber struct {
-	User   string
-	Topics []string
-	// Direct says that events will be sent to User. Peers give each user a topic.
-	Direct bool
-	// Resume has each dial ask for the events missed since the last connection.
-	Resume bool
-	// OwnAddress gives a QUIC client a new socket, for scenarios in which the server tells clients apart by address.
-	OwnAddress bool
-
-	// OnDial, if set, is told when a dial starts by a client that first has to be launched.
-	OnDial func(at time.Duration)
-	// OnEvent must not keep data. While it blocks, the client reads no events.
-	OnEvent func(data []byte, at time.Duration)
-	// OnGap is called when the server reports that it dropped events.
-	OnGap func()
-	// OnDrop is called when an established connection ends.
-	OnDrop func(error)
-}
+// What every system's clients and backends look like.
+type (
+	Subscriber = traffic.Subscriber
+	Dial       = traffic.Dial
+	Event      = traffic.Event
+	Publisher  = traffic.Publisher
+)
 
 // channels are the subscriber's topics on a server that does not know users.
-func (s Subscriber) channels() []string {
+func channels(s Subscriber) []string {
 	if s.Direct {
 		return append([]string{userChannel(s.User)}, s.Topics...)
 	}
@@ -95,18 +81,7 @@ func (s Subscriber) channels() []string {
 
 func userChannel(user string) string { return "u." + user }
 
-// Dial connects a client, and returns when its subscriptions are confirmed.
-type Dial func(ctx context.Context) (io.Closer, error)
-
-// Event goes to a Topic or to a User. Peers have no Key or Priority.
-type Event struct {
-	Topic, User, Key string
-	Priority         proto.Priority
-	// Data is JSON, so that every ingest can carry it as it is.
-	Data []byte
-}
-
-func (e Event) channel() string {
+func channel(e Event) string {
 	if e.User != "" {
 		return userChannel(e.User)
 	}
@@ -122,16 +97,6 @@ const (
 	// HTTP is one JSON request an event, on connections that are kept open.
 	HTTP Ingest = "http"
 )
-
-// Publisher is a backend, for one goroutine.
-type Publisher interface {
-	// Publish sends events, and does not keep them. It blocks if the server is behind.
-	Publish(ctx context.Context, events []Event) error
-	// Flush waits for the server's answers, if it gives any, and returns how many
-	// events it has refused since the last Flush.
-	Flush(ctx context.Context) (refused int, err error)
-	io.Closer
-}
 
 // closer makes a function an io.Closer.
 type closer func() error

@@ -1,4 +1,4 @@
-package load
+package traffic
 
 import (
 	"context"
@@ -7,15 +7,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/buzz/buzz/bench/internal/rig"
-	"github.com/buzz/buzz/bench/internal/system"
 	"github.com/buzz/buzz/proto"
 )
 
 const (
 	// Above a thousand events a second, those that fall due within a tick go together.
-	tick     = time.Millisecond
-	maxBatch = 1000
+	tick          = time.Millisecond
+	maxBatch      = 1000
+	maxBatchBytes = 64 << 20
+	// longestNap keeps a slow flow quick to stop.
+	longestNap = 200 * time.Millisecond
 )
 
 // Traffic describes evenly spaced events.
@@ -23,6 +24,8 @@ type Traffic struct {
 	// Topic is where the events go. If it is empty they go to Users users in turn.
 	Topic string
 	Users int
+	// Prefix starts each user's name.
+	Prefix string
 	// Keys, if set, is how many keys the events take in turn.
 	Keys     int
 	Priority proto.Priority
@@ -64,28 +67,31 @@ func (f *Flow) Stop() { f.stopped.Store(true) }
 
 // Publish sends the flow, starting now. The load is open-loop: the schedule does
 // not move if the server or this process falls behind, so the wait counts as latency.
-func (f *Flow) Publish(ctx context.Context, to system.Publisher) error {
-	alarm, err := rig.NewAlarm()
+func (f *Flow) Publish(ctx context.Context, to Publisher) error {
+	alarm, err := NewAlarm()
 	if err != nil {
 		return err
 	}
 	defer alarm.Close()
-	f.Start = rig.Now()
-	var batch []system.Event
-	payloads := make([]byte, min(maxBatch, f.Count)*f.Size)
+	f.Start = Now()
+	var batch []Event
+	most := min(maxBatch, maxBatchBytes/f.Size)
+	payloads := make([]byte, min(most, f.Count)*f.Size)
 	for seq := 0; seq < f.Count && !f.stopped.Load() && ctx.Err() == nil; {
-		now := rig.Now()
-		for batch = batch[:0]; seq < f.Count && f.Due(seq) <= now && len(batch) < maxBatch; seq++ {
+		now := Now()
+		for batch = batch[:0]; seq < f.Count && f.Due(seq) <= now && len(batch) < most; seq++ {
 			payload := payloads[len(batch)*f.Size:][:f.Size]
 			Stamp{f.ID, seq, f.Due(seq)}.write(payload)
 			batch = append(batch, f.event(seq, payload))
 		}
-		if err := to.Publish(ctx, batch); err != nil {
-			return err
+		// A batch that fails part of the way counts whole, so the rest shows as missing.
+		if f.sent.Store(int64(seq)); len(batch) > 0 {
+			if err := to.Publish(ctx, batch); err != nil {
+				return err
+			}
 		}
-		f.sent.Store(int64(seq))
-		if seq < f.Count && len(batch) < maxBatch {
-			if err := alarm.Until(max(f.Due(seq), now+tick)); err != nil {
+		if seq < f.Count && len(batch) < most {
+			if err := alarm.Until(min(max(f.Due(seq), now+tick), now+longestNap)); err != nil {
 				return err
 			}
 		}
@@ -95,10 +101,10 @@ func (f *Flow) Publish(ctx context.Context, to system.Publisher) error {
 	return err
 }
 
-func (f *Flow) event(seq int, payload []byte) system.Event {
-	e := system.Event{Topic: f.Topic, Priority: f.Priority, Data: payload}
+func (f *Flow) event(seq int, payload []byte) Event {
+	e := Event{Topic: f.Topic, Priority: f.Priority, Data: payload}
 	if f.Topic == "" {
-		e.User = strconv.Itoa(seq % f.Users)
+		e.User = f.Prefix + strconv.Itoa(seq%f.Users)
 	}
 	if f.Keys > 0 {
 		e.Key = strconv.Itoa(seq % f.Keys)

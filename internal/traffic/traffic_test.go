@@ -1,4 +1,4 @@
-package load
+package traffic
 
 import (
 	"context"
@@ -7,14 +7,11 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/buzz/buzz/bench/internal/rig"
-	"github.com/buzz/buzz/bench/internal/system"
 )
 
 func TestPayloadIsJSONThatHoldsItsStamp(t *testing.T) {
 	want := Stamp{Flow: 65535, Seq: 1<<31 + 5, Due: 3 * time.Hour}
-	for _, size := range []int{minPayload, 128} {
+	for _, size := range []int{MinPayload, 128} {
 		payload := make([]byte, size)
 		want.write(payload)
 		if got, ok := readStamp(payload); !ok || got != want || !json.Valid(payload) {
@@ -34,12 +31,13 @@ func TestTallyNoticesEachFault(t *testing.T) {
 		got   [2][]int
 		fault string
 	}{
-		"whole":            {topic, [2][]int{{0, 1}, {0, 1}}, ""},
-		"whole, to users":  {direct, [2][]int{{0, 2}, {1, 3}}, ""},
-		"the last is lost": {topic, [2][]int{{0, 1}, {0}}, "1 deliveries are missing"},
-		"swapped":          {topic, [2][]int{{1, 0}, {0, 1}}, "out of turn"},
-		"one for another":  {topic, [2][]int{{0, 0}, {0, 1}}, "out of turn"},
-		"the wrong user":   {direct, [2][]int{{1, 3}, {0, 2}}, "out of turn"},
+		"whole":             {topic, [2][]int{{0, 1}, {0, 1}}, ""},
+		"whole, to users":   {direct, [2][]int{{0, 2}, {1, 3}}, ""},
+		"the last is lost":  {topic, [2][]int{{0, 1}, {0}}, "1 deliveries are missing"},
+		"the first is lost": {topic, [2][]int{{0, 1}, {1}}, "1 deliveries are missing"},
+		"swapped":           {topic, [2][]int{{1, 0}, {0, 1}}, "out of turn"},
+		"one for another":   {topic, [2][]int{{0, 0}, {0, 1}}, "out of turn"},
+		"the wrong user":    {direct, [2][]int{{1, 3}, {0, 2}}, "out of turn"},
 	} {
 		flow := c.traffic.For(time.Second)
 		flow.sent.Store(int64(flow.Count))
@@ -50,7 +48,7 @@ func TestTallyNoticesEachFault(t *testing.T) {
 				tally.Observe(member, Stamp{Flow: flow.ID, Seq: seq}, 0)
 			}
 		}
-		if err := tally.fault(new(Fleet)); (err == nil) != (c.fault == "") || err != nil && !strings.Contains(err.Error(), c.fault) {
+		if err := tally.Fault(new(Fleet)); (err == nil) != (c.fault == "") || err != nil && !strings.Contains(err.Error(), c.fault) {
 			t.Errorf("%s: the fault is %v, want %q", name, err, c.fault)
 		}
 	}
@@ -63,17 +61,17 @@ type slowStart struct {
 	early  int
 }
 
-func (p *slowStart) Publish(ctx context.Context, events []system.Event) error {
+func (p *slowStart) Publish(ctx context.Context, events []Event) error {
 	first := len(p.stamps) == 0
 	for _, e := range events {
 		stamp, _ := readStamp(e.Data)
 		p.stamps = append(p.stamps, stamp)
-		if stamp.Due > rig.Now() {
+		if stamp.Due > Now() {
 			p.early++
 		}
 	}
 	if first {
-		return rig.Sleep(ctx, 30*time.Millisecond)
+		return Sleep(ctx, 30*time.Millisecond)
 	}
 	return nil
 }

@@ -1,5 +1,6 @@
-// Package load publishes on a schedule and counts what subscribers receive.
-package load
+// Package traffic publishes on a schedule and counts what subscribers receive,
+// for `buzz bench` and for the side-by-side benchmarks.
+package traffic
 
 import (
 	"encoding/binary"
@@ -18,10 +19,11 @@ type Stamp struct {
 // A payload is a JSON string that starts with its stamp in hex.
 const (
 	stampBytes = 2 + 4 + 8
-	minPayload = 2*stampBytes + len(`""`)
+	// MinPayload is the size of a payload that holds nothing else.
+	MinPayload = 2*stampBytes + len(`""`)
 )
 
-// write fills payload, which is at least minPayload long.
+// write fills payload, which is at least MinPayload long.
 func (s Stamp) write(payload []byte) {
 	var raw [stampBytes]byte
 	binary.BigEndian.PutUint16(raw[:], s.Flow)
@@ -34,11 +36,11 @@ func (s Stamp) write(payload []byte) {
 }
 
 func readStamp(payload []byte) (Stamp, bool) {
-	if len(payload) < minPayload || payload[len(payload)-1] != '"' {
+	if len(payload) < MinPayload || payload[len(payload)-1] != '"' {
 		return Stamp{}, false
 	}
 	var raw [stampBytes]byte
-	_, err := hex.Decode(raw[:], payload[1:minPayload-1])
+	_, err := hex.Decode(raw[:], payload[1:MinPayload-1])
 	return Stamp{
 		Flow: binary.BigEndian.Uint16(raw[:]),
 		Seq:  int(binary.BigEndian.Uint32(raw[2:])),

@@ -1,4 +1,4 @@
-package load
+package traffic
 
 import (
 	"context"
@@ -10,9 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/buzz/buzz/bench/internal/rig"
-	"github.com/buzz/buzz/bench/internal/system"
 )
 
 const (
@@ -24,10 +21,10 @@ const (
 // Audience describes a fleet.
 type Audience struct {
 	Size int
-	// Prefix starts each user's name. Traffic for users goes to those with none.
+	// Prefix starts each user's name. Traffic for users goes to those with its own.
 	Prefix string
 	// Subscriber is what the members have in common. The fleet sets its user and handlers.
-	system.Subscriber
+	Subscriber
 }
 
 // Observer is told of each delivery to a fleet's member.
@@ -43,6 +40,8 @@ type Drop struct {
 type Fleet struct {
 	// Gaps counts the servers' gap notices, and Damaged the payloads with no stamp.
 	Gaps, Damaged atomic.Int64
+	// Dialled counts the connections made.
+	Dialled atomic.Int64
 	// Dropped counts the members that have lost their connection since they last dialled.
 	Dropped   atomic.Int64
 	FirstDrop atomic.Pointer[Drop]
@@ -52,22 +51,22 @@ type Fleet struct {
 }
 
 type member struct {
-	dial    system.Dial
+	dial    Dial
 	conn    io.Closer
 	dropped atomic.Bool
 }
 
 // NewFleet gets credentials for an audience, and does not connect it yet.
-func NewFleet(ctx context.Context, sys system.System, site *system.Site, a Audience) (*Fleet, error) {
+func NewFleet(ctx context.Context, a Audience, prepare func(ctx context.Context, member int, sub Subscriber) (Dial, error)) (*Fleet, error) {
 	f := &Fleet{members: make([]member, a.Size)}
 	f.Observe(func(int, Stamp, time.Duration) {})
 	return f, f.Each(ctx, orderly, func(ctx context.Context, i int) (err error) {
-		f.members[i].dial, err = sys.Subscriber(ctx, site, f.subscriber(a, i))
+		f.members[i].dial, err = prepare(ctx, i, f.subscriber(a, i))
 		return err
 	})
 }
 
-func (f *Fleet) subscriber(a Audience, i int) system.Subscriber {
+func (f *Fleet) subscriber(a Audience, i int) Subscriber {
 	sub := a.Subscriber
 	sub.User = a.Prefix + strconv.Itoa(i)
 	sub.OnEvent = func(data []byte, at time.Duration) {
@@ -81,7 +80,7 @@ func (f *Fleet) subscriber(a Audience, i int) system.Subscriber {
 	sub.OnDrop = func(why error) {
 		if !f.members[i].dropped.Swap(true) {
 			f.Dropped.Add(1)
-			f.FirstDrop.CompareAndSwap(nil, &Drop{rig.Now(), why})
+			f.FirstDrop.CompareAndSwap(nil, &Drop{Now(), why})
 		}
 	}
 	return sub
@@ -111,6 +110,7 @@ func (f *Fleet) Dial(ctx context.Context, i int) error {
 		return fmt.Errorf("connecting client %d: %w", i, err)
 	}
 	f.members[i].conn = conn
+	f.Dialled.Add(1)
 	return nil
 }
 

@@ -1,5 +1,4 @@
-// Package stats holds the benchmarks' arithmetic. It does no I/O.
-package stats
+package traffic
 
 import (
 	"math"
@@ -33,6 +32,14 @@ func top(i int) time.Duration {
 func (h *Histogram) Count() int64 {
 	var n int64
 	for i := range h.buckets {
+		n += h.buckets[i].Load()
+	}
+	return n
+}
+
+// Within counts the durations in the buckets that end at or below limit.
+func (h *Histogram) Within(limit time.Duration) (n int64) {
+	for i := 0; i < len(h.buckets) && top(i) <= limit; i++ {
 		n += h.buckets[i].Load()
 	}
 	return n
