@@ -29,17 +29,19 @@ type Stdio struct {
 type commands struct {
 	Config string `help:"A TOML file whose keys are flags' names. Flags and BUZZ_ variables override it." placeholder:"FILE"`
 
-	Demo    demoCmd    `cmd:"" help:"Run a throwaway node on loopback, with a live page."`
-	Serve   serveCmd   `cmd:"" help:"Run a node."`
-	Sub     subCmd     `cmd:"" help:"Print the events of topics, and of a user."`
-	Pub     pubCmd     `cmd:"" help:"Publish DATA, or each line of standard input."`
-	Import  importCmd  `cmd:"" help:"Import follows from a CSV file."`
-	Token   tokenCmd   `cmd:"" help:"Print a token for a user."`
-	Keys    keysCmd    `cmd:"" help:"Print the API key and the token secret, as generated or as derived from the cluster secret."`
-	Status  statusCmd  `cmd:"" help:"Say whether a node is ready, and list its cluster."`
-	Backup  backupCmd  `cmd:"" help:"Copy a running node's embedded store to a file."`
-	Restore restoreCmd `cmd:"" help:"Make an embedded store from a backup."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Demo     demoCmd    `cmd:"" help:"Run a throwaway node on loopback, with a live page."`
+	Serve    serveCmd   `cmd:"" help:"Run a node."`
+	Settings configCmd  `cmd:"" name:"config" help:"Check or print the settings of buzz serve."`
+	Sub      subCmd     `cmd:"" help:"Print the events of topics, and of a user."`
+	Pub      pubCmd     `cmd:"" help:"Publish DATA, or each line of standard input."`
+	Import   importCmd  `cmd:"" help:"Import follows from a CSV file."`
+	Token    tokenCmd   `cmd:"" help:"Print a token for a user."`
+	Keys     keysCmd    `cmd:"" help:"Print the API key and the token secret, as generated or as derived from the cluster secret."`
+	Status   statusCmd  `cmd:"" help:"Say whether a node is ready, and list its cluster."`
+	Bench    benchCmd   `cmd:"" help:"Load a deployment of your own, count every delivery and print their latencies."`
+	Backup   backupCmd  `cmd:"" help:"Copy a running node's embedded store to a file."`
+	Restore  restoreCmd `cmd:"" help:"Make an embedded store from a backup."`
+	Version  versionCmd `cmd:"" help:"Print the version."`
 }
 
 // Run runs the command that args name until it is done or ctx ends, and returns

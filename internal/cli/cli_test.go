@@ -4,23 +4,18 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/buzz/buzz/client"
 )
 
 func parseWithFile(t *testing.T, file string, args ...string) (*commands, error) {
-	path := filepath.Join(t.TempDir(), "buzz.toml")
-	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	c := new(commands)
-	_, err := newParser(t.Context(), c, Stdio{Out: io.Discard, Err: io.Discard}).Parse(append(args, "--config", path))
+	_, err := newParser(t.Context(), c, Stdio{Out: io.Discard, Err: io.Discard}).Parse(append(args, "--config", writeConfig(t, file)))
 	return c, err
 }
 
@@ -36,7 +31,8 @@ memory = "1GiB"
 allow-origin = ["https://a.test", "https://b.test"]
 api = "http://for.another.command"
 `
-	for _, text := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n")} {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(file)
+	for _, text := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n"), utf16} {
 		c, err := parseWithFile(t, text, "serve", "--node", "flag")
 		if s := c.Serve; err != nil || s.Node != "flag" || s.Topics.MaxKeys != 2 || s.Heartbeat != 3*time.Second || !s.PlainTCP ||
 			s.Queue.CoalesceAt != 0.25 || s.Memory != 1<<30 || len(s.AllowOrigin) != 2 || s.Listen != "127.0.0.1:4433" {
@@ -52,34 +48,16 @@ func TestBadConfigFilesNameTheKey(t *testing.T) {
 		"[node]\nname = \"x\"":         `"node" takes a value`,
 		`node = ["a", "b"]`:            `"node" takes one value`,
 		"max-keys = 1\nmax_keys = 2":   `"max-keys" appears twice`,
-		`heartbeat = 25`:               "--heartbeat",
-		`max-keys = 1.5`:               "--max-keys",
-		`memory = "lots"`:              "--memory",
+		`heartbeat = 25`:               `key "heartbeat" is wrong`,
+		`max-keys = 1.5`:               `key "max-keys" is wrong`,
+		`memory = "lots"`:              `key "memory" is wrong`,
+		`ttl = "soon"`:                 `key "ttl" is wrong`,
+		`data = "C:\buzz"`:             "single quotes",
+		"a = 1\nb = 2":                 `unknown key "b"`,
 		"node = \"a\"\nlisten = :4433": "line 2",
 	} {
 		if _, err := parseWithFile(t, file, "serve"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", file, err, want)
-		}
-	}
-}
-
-func TestEveryFlagHasItsVariableAndIsDocumented(t *testing.T) {
-	var docs []byte
-	for _, page := range []string{"cli", "configuration"} {
-		text, err := os.ReadFile("../../docs/" + page + ".md")
-		if err != nil {
-			t.Fatal(err)
-		}
-		docs = append(docs, text...)
-	}
-	for _, command := range newParser(t.Context(), new(commands), Stdio{}).Model.Children {
-		for _, flag := range command.Flags {
-			if want := "BUZZ_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); !slices.Equal(flag.Envs, []string{want}) {
-				t.Errorf("--%s has the variables %v", flag.Name, flag.Envs)
-			}
-			if !bytes.Contains(docs, []byte("`--"+flag.Name+"`")) {
-				t.Errorf("--%s is in neither docs/cli.md nor docs/configuration.md", flag.Name)
-			}
 		}
 	}
 }

@@ -1,35 +1,30 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/alecthomas/kong"
 	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
-
-// byteOrderMark starts many files that were saved on Windows.
-var byteOrderMark = []byte("\ufeff")
 
 // BeforeResolve is kong's hook for adding the config file to the sources of flags.
 func (*commands) BeforeResolve(ctx *kong.Context) error {
-	flags := map[string]*kong.Flag{}
-	for _, command := range ctx.Model.Children {
-		for _, flag := range command.Flags {
-			flags[flag.Name] = flag
-		}
-	}
 	i := slices.IndexFunc(ctx.Model.Flags, func(f *kong.Flag) bool { return f.Name == "config" })
 	path, _ := ctx.FlagValue(ctx.Model.Flags[i]).(string)
 	if path == "" {
 		return nil
 	}
-	values, err := readConfig(path, flags)
+	values, err := readConfig(path, flagsByName(ctx.Model.Node))
 	if err != nil {
 		return fmt.Errorf("--config %s: %w", path, err)
 	}
@@ -43,42 +38,78 @@ func (*commands) BeforeResolve(ctx *kong.Context) error {
 	return nil
 }
 
-// readConfig returns the file's values by flag. One file serves every command.
+// flagsByName has every command's flags, since one file serves them all.
+func flagsByName(root *kong.Node) map[string]*kong.Flag {
+	flags := map[string]*kong.Flag{}
+	for _, command := range root.Children {
+		for _, flag := range command.Flags {
+			flags[flag.Name] = flag
+		}
+	}
+	return flags
+}
+
+// readConfig returns the file's values by flag, or all that is wrong with them.
 func readConfig(path string, flags map[string]*kong.Flag) (map[string]any, error) {
+	file, err := readTOML(path)
+	if err != nil {
+		return nil, err
+	}
+	var errs []error
+	values := map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(file)) {
+		name := strings.ReplaceAll(key, "_", "-")
+		switch flag := flags[name]; {
+		case flag == nil:
+			errs = append(errs, fmt.Errorf("unknown key %q", key))
+		case values[name] != nil:
+			errs = append(errs, fmt.Errorf("key %q appears twice", name))
+		default:
+			if values[name], err = flagValue(flag, file[key]); err != nil {
+				errs = append(errs, fmt.Errorf("key %q %w", key, err))
+			}
+		}
+	}
+	return values, errors.Join(errs...)
+}
+
+func readTOML(path string) (file map[string]any, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	var file map[string]any
-	if err := toml.Unmarshal(bytes.TrimPrefix(text, byteOrderMark), &file); err != nil {
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := syntax.Position()
-			return nil, fmt.Errorf("line %d: %w", line, err)
-		}
+	// Notepad may start a file with a byte order mark, and PowerShell writes UTF-16.
+	if text, _, err = transform.Bytes(textunicode.BOMOverride(encoding.Nop.NewDecoder()), text); err != nil {
 		return nil, err
 	}
-	values := map[string]any{}
-	for _, key := range slices.Sorted(maps.Keys(file)) {
-		name := strings.ReplaceAll(key, "_", "-")
-		flag := flags[name]
-		if flag == nil {
-			return nil, fmt.Errorf("unknown key %q", key)
-		}
-		if values[name] != nil {
-			return nil, fmt.Errorf("key %q appears twice", name)
-		}
-		switch value := file[key].(type) {
-		case map[string]any:
-			return nil, fmt.Errorf("key %q takes a value, not a table", key)
-		case []any:
-			if !flag.IsSlice() {
-				return nil, fmt.Errorf("key %q takes one value, not an array", key)
-			}
-			values[name] = value
-		default:
-			// As text, a duration with no unit is an error, and not nanoseconds.
-			values[name] = fmt.Sprint(value)
-		}
+	err = toml.Unmarshal(text, &file)
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return nil, fmt.Errorf("line %d: %w", line, err)
 	}
-	return values, nil
+	return file, err
+}
+
+// flagValue turns a key's value into one that kong takes. It tries it too, so
+// that a bad one is found even if it is overridden, or is another command's.
+func flagValue(flag *kong.Flag, value any) (any, error) {
+	switch value.(type) {
+	case map[string]any:
+		return nil, errors.New("takes a value, not a table")
+	case []any:
+		if !flag.IsSlice() {
+			return nil, errors.New("takes one value, not an array")
+		}
+	default:
+		// As text, a duration with no unit is an error, and not nanoseconds.
+		value = fmt.Sprint(value)
+	}
+	if strings.ContainsFunc(fmt.Sprint(value), unicode.IsControl) {
+		return nil, errors.New(`has a control character: put a path with \ in single quotes`)
+	}
+	trial := &kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(value, kong.FlagValueToken)}
+	if err := flag.Mapper.Decode(trial, reflect.New(flag.Target.Type()).Elem()); err != nil {
+		return nil, fmt.Errorf("is wrong: %w", err)
+	}
+	return value, nil
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/buzz/buzz/proto"
 )
 
+// byteOrderMark starts many files that were saved on Windows.
+var byteOrderMark = []byte("\ufeff")
+
 // maxReported keeps a long input whose lines all fail from flooding the terminal.
 const maxReported = 10
 

@@ -45,6 +45,10 @@ func (r *Remote) tls() (*tls.Config, error) {
 // backend fails at once if the node is not there or the key is wrong, where the
 // SDK would keep trying.
 func (r *Remote) backend(ctx context.Context) (*client.Backend, error) {
+	return r.backendWith(ctx, client.BackendOptions{})
+}
+
+func (r *Remote) backendWith(ctx context.Context, options client.BackendOptions) (*client.Backend, error) {
 	if err := r.get(ctx, "/v1/cluster", new(api.Cluster)); err != nil {
 		return nil, err
 	}
@@ -52,11 +56,10 @@ func (r *Remote) backend(ctx context.Context) (*client.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	trust, err := r.tls()
-	if err != nil {
+	if options.TLS, err = r.tls(); err != nil {
 		return nil, err
 	}
-	return client.NewBackend(r.API, key, client.BackendOptions{TLS: trust})
+	return client.NewBackend(r.API, key, options)
 }
 
 func (r *Remote) get(ctx context.Context, path string, into any) error {

@@ -11,6 +11,10 @@ import (
 )
 
 type serveCmd struct {
+	serveSettings `embed:""`
+}
+
+type serveSettings struct {
 	node.Config `embed:""`
 
 	LogLevel  slog.Level `default:"info" help:"debug, info, warn or error."`

@@ -52,7 +52,7 @@ const (
 
 // Settings are what an operator can set. The tags give each flag's default and help.
 type Settings struct {
-	WebhookURL            string        `help:"Where to POST webhooks. Unset, none are sent." placeholder:"URL"`
+	WebhookURL            string        `help:"Where to POST webhooks. Unset, none are sent." placeholder:"URL" secret:""`
 	WebhookSecret         string        `help:"Signs webhooks: whsec_ and at least 24 random bytes in base64. Prefer the variable." placeholder:"SECRET" secret:""`
 	WebhookEvents         []Type        `help:"The types of webhook to send. Unset, all of them." placeholder:"TYPE"`
 	WebhookOfflineAfter   time.Duration `default:"10s"   help:"How long a user must have no session before user.offline."`
