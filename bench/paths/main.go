@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"syscall"
 	"time"
 
@@ -61,25 +62,33 @@ func run(ctx context.Context) error {
 	for _, store := range []string{embedded, mongoDB} {
 		sizes, scales := storedSizes(), storedScales()
 		if store == embedded {
-			sizes, scales = append(liveSizes(), sizes...), append(liveScales(), scales...)
+			sizes, scales = append(liveSizes(), sizes...), append(scales, liveScales()...)
+		}
+		sizes, scales = matching(sizes, filter), matching(scales, filter)
+		if len(sizes)+len(scales) == 0 {
+			continue
 		}
 		failures = errors.Join(failures, withNode(ctx, store, func(n *node) error {
 			fmt.Printf("\n%s store: µs an item\n\n| Feature | Through | 16 B | 1 KiB | 64 KiB |\n|---|---|---|---|---|\n", store)
-			sizesErr := each(sizes, filter, func(r row) (string, error) { return r.bySize(ctx, n) })
+			sizesErr := each(sizes, func(r row) (string, error) { return r.bySize(ctx, n) })
 			fmt.Print("\n| Feature | Through | Usual | µs an item | At 10× | Growth |\n|---|---|---|---|---|---|\n")
-			return errors.Join(sizesErr, each(scales, filter, func(r row) (string, error) { return r.byScale(ctx, n) }))
+			return errors.Join(sizesErr, each(scales, func(r row) (string, error) { return r.byScale(ctx, n) }))
 		}))
 	}
 	return failures
 }
 
-func each(rows []row, filter *regexp.Regexp, cells func(row) (string, error)) (failures error) {
+func (r row) String() string { return r.feature + " | " + r.through }
+
+func matching(rows []row, filter *regexp.Regexp) []row {
+	return slices.DeleteFunc(rows, func(r row) bool { return !filter.MatchString(r.String()) })
+}
+
+func each(rows []row, cells func(row) (string, error)) (failures error) {
 	for _, r := range rows {
-		if name := r.feature + " | " + r.through; filter.MatchString(name) {
-			text, err := cells(r)
-			if fmt.Printf("| %s |%s\n", name, text); err != nil {
-				failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
-			}
+		text, err := cells(r)
+		if fmt.Printf("| %s |%s\n", r, text); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", r, err))
 		}
 	}
 	return failures
@@ -100,7 +109,10 @@ func (r row) byScale(ctx context.Context, n *node) (string, error) {
 	usual, usualErr := r.measure(ctx, n, r.usual)
 	tenfold, tenfoldErr := r.measure(ctx, n, 10*r.usual)
 	err := errors.Join(usualErr, tenfoldErr)
-	if err == nil && tenfold > maxGrowth*usual {
+	if err != nil {
+		return "", err
+	}
+	if tenfold > maxGrowth*usual {
 		err = errors.New("it grows faster than its job")
 	}
 	return fmt.Sprintf(" %s | %s | %s | %.1f× |", report.Number(float64(r.usual)), report.Number(usual), report.Number(tenfold), tenfold/usual), err
@@ -108,7 +120,7 @@ func (r row) byScale(ctx context.Context, n *node) (string, error) {
 
 // measure gives the microseconds for an item in the median round, after one that warms up.
 func (r row) measure(ctx context.Context, n *node, size int) (float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute+10**duration)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+10**duration)
 	defer n.hangUp()
 	defer cancel()
 	t, err := r.prepare(ctx, n, size)

@@ -27,6 +27,7 @@ type node struct {
 	life    context.Context
 	names   int
 	hangUps []func()
+	rooms   map[int]bool
 }
 
 func withNode(ctx context.Context, store string, do func(*node) error) (err error) {
@@ -51,7 +52,7 @@ func withNode(ctx context.Context, store string, do func(*node) error) (err erro
 	if err := buzz.Program().Build(ctx, site.Bin); err != nil {
 		return err
 	}
-	n := &node{life: ctx}
+	n := &node{life: ctx, rooms: map[int]bool{}}
 	if n.Server, err = system.Start(ctx, buzz, site, 0, nil); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,7 +64,7 @@ func liveScales() []row {
 		}}},
 		through(sdks, "Presence: enter, and learn who is there", 100, enterRoom),
 		[]row{{"Presence: list", "HTTP", 100, func(ctx context.Context, n *node, count int) (trial, error) {
-			room, err := n.room(ctx, count)
+			room, _, err := n.room(count)
 			return n.get(ctx, "/v1/topics/"+room+"/presence", `"user":`, count), err
 		}}},
 	)
@@ -86,40 +87,37 @@ func amongPatterns(ctx context.Context, n *node, s sdk, count int) (trial, error
 	return n.deliver(ctx, first, messages(client.Message{}, perSession, scaleSize, func(m *client.Message, i string) { m.Topic = root + ".a." + i + ".b" })), nil
 }
 
-// room fills a new topic with members, who all know of each other.
-func (n *node) room(ctx context.Context, members int) (string, error) {
-	room := n.name()
-	var settled []func() error
-	for range members {
-		a, err := native.connect(ctx, n, n.name())
-		if err != nil {
-			return "", err
-		}
-		if err := a.enter(room); err != nil {
-			return "", err
-		}
-		settled = append(settled, awaiting(a, members))
+// room is a topic whose members all know of each other. They stay for as long as
+// the node does, since each who comes or goes is news to all the rest.
+func (n *node) room(members int) (room, member string, _ error) {
+	room = "room" + strconv.Itoa(members)
+	users := numbered(room+"-%d", members)
+	if n.rooms[members] {
+		return room, users[0], nil
 	}
-	return room, steps(settled...)
+	var enters, settled []func() error
+	for _, user := range users {
+		a, err := native.connect(n.life, n, user)
+		if err != nil {
+			return "", "", err
+		}
+		enters, settled = append(enters, func() error { return a.enter(room) }), append(settled, awaiting(a, members))
+	}
+	n.rooms[members], n.hangUps = true, nil
+	return room, users[0], steps(append(enters, settled...)...)
 }
 
+// enterRoom is a trial of a member's second tab, of which the others are not told.
 func enterRoom(ctx context.Context, n *node, s sdk, count int) (trial, error) {
-	room, err := n.room(ctx, count-1)
+	room, member, err := n.room(count)
 	if err != nil {
 		return trial{}, err
 	}
-	// A second tab keeps the user in the room, so that the others are not told of each round.
-	user := n.name()
-	other, err := native.connect(ctx, n, user)
+	a, err := s.connect(ctx, n, member)
 	if err != nil {
 		return trial{}, err
 	}
-	a, err := s.connect(ctx, n, user)
-	if err != nil {
-		return trial{}, err
-	}
-	enter := func(a app) error { return steps(func() error { return a.enter(room) }, awaiting(a, count)) }
-	return trial{count, a.leave, func() error { return enter(a) }}, enter(other)
+	return trial{count, a.leave, func() error { return steps(func() error { return a.enter(room) }, awaiting(a, count)) }}, nil
 }
 
 func storedScales() []row {

@@ -127,7 +127,7 @@ func launchChromium(ctx context.Context, site *Site, url string) (*rig.Process, 
 	// Its sandbox can't run as root, which links need. It has no route out of the link.
 	cmd := exec.CommandContext(ctx, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-breakpad",
-		"--remote-debugging-port=0", "--user-data-dir="+dir, url)
+		"--allow-insecure-localhost", "--remote-debugging-port=0", "--user-data-dir="+dir, url)
 	// It puts a socket in TMPDIR, whose path must be short.
 	cmd.Env = append(cmd.Environ(), "HOME="+dir, "TMPDIR="+filepath.Dir(site.Dir))
 	return rig.Start(cmd, nil, filepath.Join(dir, "log"))
