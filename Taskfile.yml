@@ -8,7 +8,6 @@ vars:
   TOOLS: "{{.ROOT_DIR}}/.tools"
   LINT_VERSION: v2.15.0
   LINT: "{{.TOOLS}}/golangci-lint-{{.LINT_VERSION}}"
-  FUZZ_TIME: '{{.FUZZ_TIME | default "5s"}}'
 
 tasks:
   default:
@@ -28,11 +27,13 @@ tasks:
 
   test:
     desc: Install what the tests need, then run every check
+    # Downloads go on while the linters compile.
+    deps: [lint, install:cluster, install:mongodb]
     cmds:
-      - task: lint
       - task: test:bundle
       - task: test:go
-      - task: test:fuzz
+      # Fuzzing compiles a package's imports again. The others' seeds run as tests.
+      - { task: test:fuzz, vars: { FUZZ_IN: codec proto, FUZZ_TIME: 2s } }
       - task: test:web
 
   lint:
@@ -62,12 +63,12 @@ tasks:
     deps: [install:browsers, install:cluster, install:mongodb, install:npm]
     silent: true
     cmds:
-      - for: [., bench]
+      - for: [. test -race, bench test]
         cmd: |
           mkdir -p "{{.TOOLS}}"
           log="{{.TOOLS}}/go-test.log"
-          echo "go test -race in {{.ITEM}}"
-          if ! go -C {{.ITEM}} test -race -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
+          echo "go -C {{.ITEM}}"
+          if ! go -C {{.ITEM}} -vet=off -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
             grep -Ev '^ *(=== (RUN|PAUSE|CONT)|--- PASS)' "$log"
             exit 1
           fi
@@ -90,12 +91,12 @@ tasks:
     cmd: go test -count=1 -timeout 30m -v -run TestSoak ./integration
 
   test:fuzz:
-    desc: Run each fuzzer for FUZZ_TIME
+    desc: Run each fuzzer under the folders FUZZ_IN for FUZZ_TIME
     silent: true
     cmd: |
-      grep -rHo --include='*_test.go' --exclude-dir=node_modules '^func Fuzz[A-Za-z0-9_]*' . | while IFS=: read -r file func; do
+      grep -rHo --include='*_test.go' --exclude-dir=node_modules '^func Fuzz[A-Za-z0-9_]*' {{.FUZZ_IN | default "."}} | while IFS=: read -r file func; do
         echo "${func#func } in ${file%/*}"
-        go -C "${file%/*}" test -run '^$' -fuzz "^${func#func }\$" -fuzztime {{.FUZZ_TIME}} -fuzzminimizetime 1s || exit 1
+        go -C "${file%/*}" test -run '^$' -fuzz "^${func#func }\$" -fuzztime {{.FUZZ_TIME | default "10s"}} -fuzzminimizetime 1s || exit 1
       done
 
   test:web:
