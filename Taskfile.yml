@@ -19,6 +19,14 @@ tasks:
     env: { CGO_ENABLED: 0 }
     cmd: go build -trimpath -o buzz{{exeExt}} ./cmd/buzz
 
+  release:
+    desc: Build archives and checksums in release/; VERSION and TARGETS are optional
+    vars:
+      DESCRIBED: { sh: git describe --tags --always --dirty }
+      VERSION: "{{.VERSION | default .DESCRIBED}}"
+      TARGETS: '{{.TARGETS | default "linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64"}}'
+    cmd: deploy/release.sh release {{q .VERSION}} {{.TARGETS}}
+
   bench:
     desc: Compare buzz with its peers; flags go after --
     deps: [install:redis]

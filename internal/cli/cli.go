@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -83,13 +84,16 @@ func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
 	return err
 }
 
+// version is set by the linker in a release. Otherwise Go's own record is used.
+var version string
+
 type versionCmd struct{}
 
 func (versionCmd) Run(stdio Stdio) error {
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
+	var module string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
 	}
-	_, err := fmt.Fprintf(stdio.Out, "buzz %s, protocol %d, %s %s/%s\n", version, proto.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Fprintf(stdio.Out, "buzz %s, protocol %d, %s %s/%s\n", cmp.Or(version, module, "(devel)"), proto.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }
