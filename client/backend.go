@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/buzz/buzz/proto"
@@ -112,24 +113,40 @@ func (b *Backend) Credentials(ctx context.Context, req CredentialsRequest) (cred
 	if err != nil {
 		return creds, err
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, b.api.JoinPath("v1/credentials").String(), bytes.NewReader(encoded))
+	err = b.post(ctx, b.api.JoinPath("v1/credentials"), encoded, &creds)
+	return creds, err
+}
+
+// Refresh says that a user's grants have changed. When it returns, their tokens
+// are stale, and their clients fetch new credentials in place.
+func (b *Backend) Refresh(ctx context.Context, user string) error {
+	if user == "" {
+		return proto.Errorf(proto.CodeInvalid, "the user is empty")
+	}
+	// With its dots as they are, the user ".." would be a step up the path.
+	segment := strings.ReplaceAll(url.PathEscape(user), ".", "%2E")
+	return b.post(ctx, b.api.JoinPath("v1/users", segment, "refresh"), nil, new(struct{}))
+}
+
+func (b *Backend) post(ctx context.Context, to *url.URL, body []byte, into any) error {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), bytes.NewReader(body))
 	if err != nil {
-		return creds, err
+		return err
 	}
 	post.Header = b.header.Clone()
 	post.Header.Set("Content-Type", "application/json")
 	answer, err := b.http.Do(post)
 	if err != nil {
-		return creds, err
+		return err
 	}
 	defer func() { _ = answer.Body.Close() }()
 	if answer.StatusCode/100 != 2 {
-		return creds, problem(answer)
+		return problem(answer)
 	}
-	if err := json.NewDecoder(io.LimitReader(answer.Body, maxAnswer)).Decode(&creds); err != nil {
-		return creds, fmt.Errorf("buzz: reading credentials: %w", err)
+	if err := json.NewDecoder(io.LimitReader(answer.Body, maxAnswer)).Decode(into); err != nil {
+		return fmt.Errorf("buzz: reading the API's answer: %w", err)
 	}
-	return creds, nil
+	return nil
 }
 
 // problem turns an HTTP error into a *proto.Error.

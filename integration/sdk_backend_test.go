@@ -155,3 +155,18 @@ func TestBackendKeepsOrderAcrossCuts(t *testing.T) {
 	f.want(counting(1, total)...)
 	f.wantNoMore(n, "news")
 }
+
+func TestBackendRefreshesAUserOfAnyName(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	b, bystander := n.backend(), n.credentials(everything("a")).Token
+	for _, user := range []string{"ann@example.com", "a/b", ".", "..", "b/../a", "%61", "a?b#c", "安 😀"} {
+		old := n.credentials(everything(user)).Token
+		if err := b.Refresh(patient(t), user); err != nil {
+			t.Fatalf("%q: %v", user, err)
+		}
+		dialRaw(n, nil).hello(old).wantClose(proto.CodeTokenStale)
+	}
+	dialRaw(n, nil).hello(bystander).wantSubscribe("news", "")
+	wantRefusal(t, b.Refresh(patient(t), ""), proto.CodeInvalid)
+}
