@@ -119,6 +119,11 @@ tasks:
         exit 1
       fi
 
+  test:install:
+    desc: Install the last commit's binary and SDKs outside the checkout, and use them
+    deps: [install:browsers, install:npm]
+    cmd: node --test --test-reporter=spec integration/install/install.test.mjs
+
   test:storage:
     desc: Run the storage fault tests at full size
     deps: [install:mongodb]

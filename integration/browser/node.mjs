@@ -1,4 +1,4 @@
-// Runs real buzz processes. `npm test` builds the binary first.
+// Runs real buzz processes. `npm test` builds the binary, and the examples, first.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
@@ -7,14 +7,16 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
-const BINARY = fileURLToPath(new URL("../../web/node_modules/.cache/buzz", import.meta.url));
+export const built = (name) => fileURLToPath(new URL(`../../web/node_modules/.cache/${name}`, import.meta.url));
+
+const BINARY = built("buzz");
 const API_KEY = "the-api-key-of-a-throwaway-test-node";
 const env = { ...process.env, BUZZ_API_KEY: API_KEY };
 const run = promisify(execFile);
 
-/** Starts buzz, and waits until its output matches `pattern`. */
-export async function startProcess(args, pattern) {
-  const child = spawn(BINARY, args, { env });
+/** Starts buzz or another program, and waits until its output matches `pattern`. */
+export async function startProcess(args, pattern, program = BINARY, options = {}) {
+  const child = spawn(program, args, { env, ...options });
   const exited = once(child, "exit");
   let output = "";
   const match = await new Promise((resolve, reject) => {
@@ -24,9 +26,9 @@ export async function startProcess(args, pattern) {
     };
     child.stdout.on("data", read);
     child.stderr.on("data", read);
-    exited.then(() => reject(new Error(`buzz exited: ${output}`)), reject);
+    exited.then(() => reject(new Error(`${program} exited: ${output}`)), reject);
   });
-  return { match, stop: (signal = "SIGKILL") => child.kill(signal) && exited };
+  return { match, child, output: () => output, stop: (signal = "SIGKILL") => child.kill(signal) && exited };
 }
 
 export class Node {
