@@ -203,3 +203,12 @@ func TestCLIFailuresNameTheirCause(t *testing.T) {
 		}
 	}
 }
+
+func TestHelpAndVersionAsOtherToolsSpellThem(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{"help": "Commands:", "help sub": "--transport", "--version": ", protocol "} {
+		if out, err := startProcess(t, nil, strings.Fields(args)...).finish(""); err != nil || !strings.Contains(out, want) {
+			t.Errorf("buzz %s: %v\n%s", args, err, out)
+		}
+	}
+}

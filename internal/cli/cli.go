@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -48,8 +49,13 @@ type commands struct {
 // Run runs the command that args name until it is done or ctx ends, and returns
 // its exit code. Asked for help, it prints that and exits the process.
 func Run(ctx context.Context, args []string, stdio Stdio) int {
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(slices.Clone(args[1:]), "--help")
+	case args[0] == "--version":
+		args = []string{"version"}
 	}
 	command, err := newParser(ctx, new(commands), stdio).Parse(args)
 	if err != nil {
