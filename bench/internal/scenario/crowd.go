@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"time"
 
 	"github.com/buzz/buzz/bench/internal/cell"
@@ -20,8 +22,9 @@ const (
 	crowdP99 = 30 * time.Millisecond
 	// crowdRun is longer than the two minutes after which Go collects garbage by itself.
 	crowdRun = 130 * time.Second
-	// loadHeap is what the clients may use of a 24 GiB machine.
-	loadHeap = 13 << 30
+	// The clients and the server share a machine of 24 GiB.
+	loadHeap     = 12 << 30
+	serverMemory = "BUZZ_MEMORY=9GiB"
 )
 
 var multitude = Scenario{
@@ -32,8 +35,9 @@ var multitude = Scenario{
 			{Key: "memory", Title: "Memory, GiB"},
 			{Key: "idle", Title: "Idle CPU, %"},
 			{Key: "broadcast", Title: "One broadcast reaches all, s"},
-			{Key: "rate", Title: "Unicast events/s with p99 ≤ 30 ms"},
-			{Key: "p99", Title: "Their p99 over 130 s, ms"},
+			{Key: "short", Title: "Unicast events/s with p99 ≤ 30 ms, for 2 s"},
+			{Key: "rate", Title: "For 130 s"},
+			{Key: "p99", Title: "p99, ms"},
 			{Key: "cpu", Title: "CPU an event, µs"},
 			{Key: "collections", Title: "Collections in that time"},
 		},
@@ -45,7 +49,7 @@ func runCrowd(ctx context.Context, c *cell.Cell) error {
 	debug.SetMemoryLimit(loadHeap)
 	audience := listeners(cmp.Or(c.Sessions, 100_000), "t")
 	audience.Direct = true
-	stage, err := c.Stage(ctx, system.Site{}, audience)
+	stage, err := c.Stage(ctx, system.Site{BuzzEnv: []string{serverMemory, "BUZZ_MAX_SESSIONS=" + strconv.Itoa(audience.Size)}}, audience)
 	if err != nil {
 		return err
 	}
@@ -70,41 +74,39 @@ func idleCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	usage, usageErr := used()
 	resident, _, err := stage.Server.Resident()
 	c.Values["memory"], c.Values["idle"] = resident/(1<<30), 100*usage.ServerShare()
-	c.Logf("idle: %.2f GiB, server %.0f%%, load %.0f%%", c.Values["memory"], c.Values["idle"], 100*usage.LoadShare())
-	return errors.Join(waitErr, usageErr, err)
+	ours, _, oursErr := rig.Self().Resident()
+	c.Logf("idle: the server has %.2f GiB and uses %.0f%%, the load %.2f GiB and %.0f%%", c.Values["memory"], c.Values["idle"], ours/(1<<30), 100*usage.LoadShare())
+	return errors.Join(waitErr, usageErr, err, oursErr)
 }
 
-// unicastToCrowd finds the highest rate in short steps, and then holds it for long.
+// unicastToCrowd finds the highest rate in short steps, and then the part of it that holds through a collection.
 func unicastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) (err error) {
-	traffic := load.Traffic{Users: stage.Fleet.Size(), Size: eventSize, Rate: c.Rate}
-	trial := func(d time.Duration) stats.Trial {
-		return func(rate float64) (bool, error) {
-			traffic.Rate = rate
-			outcome, err := stage.Step(ctx, traffic.For(d), crowdP99)
-			if err != nil {
-				return false, err
-			}
-			c.Logf("%.0f/s for %v: %s", rate, d, outcome)
-			return outcome.Fault == nil && outcome.Latency.Millis(0.99) <= stats.Millis(crowdP99), nil
+	var last load.Outcome
+	holds := func(rate float64, d time.Duration) (_ bool, err error) {
+		traffic := load.Traffic{Users: stage.Fleet.Size(), Size: eventSize, Rate: rate}
+		if last, err = stage.Step(ctx, traffic.For(d), crowdP99); err != nil {
+			return false, err
 		}
+		c.Logf("%.0f/s for %v: %s", rate, d, last)
+		return last.Fault == nil && last.Latency.Millis(0.99) <= stats.Millis(crowdP99), nil
 	}
-	rate := c.Rate
-	if rate == 0 {
-		if rate, err = (stats.Search{Start: 4000, Floor: 250, Precision: 0.15, Probe: trial(2 * time.Second), Confirm: trial(8 * time.Second)}).Run(); err != nil {
-			return err
-		} else if rate == 0 {
-			return errors.New("it kept up at no rate")
-		}
-	}
-	before, beforeErr := stage.Server.Collections(ctx)
-	traffic.Rate = rate
-	outcome, err := stage.Step(ctx, traffic.For(cmp.Or(c.Duration, crowdRun)), 0)
-	after, afterErr := stage.Server.Collections(ctx)
-	if err := errors.Join(beforeErr, err, afterErr); err != nil {
+	short := func(rate float64) (bool, error) { return holds(rate, 2*time.Second) }
+	if c.Values["short"], err = (stats.Search{Start: 4000, Floor: 250, Precision: 0.15, Probe: short, Confirm: short}).Run(); err != nil {
 		return err
 	}
-	c.Qualify(outcome.Usage)
-	recordOutcome(c, outcome)
-	c.Values["rate"], c.Values["collections"] = rate, after-before
-	return outcome.Fault
+	for rate := cmp.Or(c.Rate, math.Round(c.Values["short"]*0.6)); rate >= 250; rate = math.Round(rate * 0.6) {
+		before, beforeErr := stage.Server.Collections(ctx)
+		held, err := holds(rate, cmp.Or(c.Duration, crowdRun))
+		after, afterErr := stage.Server.Collections(ctx)
+		if err := errors.Join(beforeErr, err, afterErr); err != nil {
+			return err
+		}
+		if held {
+			c.Qualify(last.Usage)
+			recordOutcome(c, last)
+			c.Values["rate"], c.Values["collections"] = rate, after-before
+			return nil
+		}
+	}
+	return errors.New("it kept up at no rate: " + last.String())
 }
