@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"math"
+	"strconv"
 	"time"
 	"unicode/utf8"
 
@@ -180,7 +181,7 @@ func (r *reader) uint(limit uint64) (v uint64) {
 		r.fail("expected an unsigned integer")
 	}
 	if v > limit {
-		r.fail("an integer is out of range")
+		r.fail("an integer is out of range: the most is " + strconv.FormatUint(limit, 10))
 	}
 	return v
 }
@@ -247,7 +248,7 @@ func (r *reader) Cursor(v *proto.Cursor) {
 	}
 	n := r.arrayLen()
 	if n%2 != 0 || n > 2*proto.MaxOrigins {
-		r.fail("a cursor has a wrong length")
+		r.fail("a cursor is not up to " + strconv.Itoa(proto.MaxOrigins) + " pairs")
 		return
 	}
 	for ; n > 0 && r.problem == ""; n -= 2 {

@@ -75,7 +75,7 @@ func (srv *Server) admit(v visitor, first proto.Frame) (*session, error) {
 		return nil, proto.AsError(err)
 	}
 	if srv.sessionCount() >= int64(srv.config.MaxSessions) {
-		return nil, proto.Errorf(proto.CodeOverloaded, "the node has memory for no more than %d sessions", srv.config.MaxSessions).After(5 * time.Second)
+		return nil, proto.Errorf(proto.CodeOverloaded, "the node is full: max-sessions is %d", srv.config.MaxSessions).After(5 * time.Second)
 	}
 	if err := srv.accepting(); err != nil {
 		return nil, err

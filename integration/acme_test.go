@@ -160,7 +160,7 @@ func TestACME(t *testing.T) {
 		}
 	})
 	t.Run("by HTTP, and renewed near its end", func(t *testing.T) {
-		a, port80 := newAuthority(t, 20*time.Minute), unusedTCPAddr()
+		a, port80 := newAuthority(t, 20*time.Minute), vacantAddr("127.0.0.1")
 		a.open(port80)
 		n := a.serve("--acme-http-listen", port80)
 		first := n.serial("")
@@ -184,12 +184,6 @@ func TestACME(t *testing.T) {
 		}
 		n.stopWith(syscall.SIGTERM)
 	})
-}
-
-func unusedTCPAddr() string {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return l.Addr().String()
 }
 
 func TestAPIOverTLS(t *testing.T) {

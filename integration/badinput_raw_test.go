@@ -31,16 +31,20 @@ type rawPage struct {
 
 // dialRaw connects over native QUIC, unless page is set.
 func dialRaw(n *testNode, page *rawPage) *rawSession {
-	t := n.t
+	n.t.Helper()
+	return dialRawAt(n.t, n.Addr().String(), page)
+}
+
+func dialRawAt(t testing.TB, addr string, page *rawPage) *rawSession {
 	t.Helper()
 	ctx, deadline := patient(t), time.Now().Add(patience)
 	config := &tls.Config{InsecureSkipVerify: true} // the test's own node
-	url := "https://" + n.Addr().String() + proto.SessionPath
+	url := "https://" + addr + proto.SessionPath
 	var stream io.ReadWriteCloser
 	switch {
 	case page == nil:
 		config.NextProtos = []string{proto.ALPN}
-		conn := must(quic.DialAddr(ctx, n.Addr().String(), config, nil))
+		conn := must(quic.DialAddr(ctx, addr, config, nil))
 		t.Cleanup(func() { _ = conn.CloseWithError(0, "") })
 		main := must(conn.OpenStream())
 		_ = main.SetDeadline(deadline)

@@ -104,8 +104,11 @@ func ParseCursor(text string) (Cursor, error) {
 		left, right, _ := strings.Cut(entry, "-")
 		origin, errOrigin := strconv.ParseUint(left, 36, 53)
 		n, errN := strconv.ParseUint(right, 36, 53)
-		if errOrigin != nil || errN != nil || len(c) == MaxOrigins {
+		if errOrigin != nil || errN != nil {
 			return nil, Errorf(CodeInvalid, "%.60q is not a cursor", text)
+		}
+		if len(c) == MaxOrigins {
+			return nil, Errorf(CodeInvalid, "the cursor has more than %d entries", MaxOrigins)
 		}
 		c = append(c, Stamp{origin, n})
 	}

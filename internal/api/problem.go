@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -42,7 +43,21 @@ var statuses = map[proto.Code]int{
 }
 
 // huma has no other way to give its own errors our shape.
-func init() { huma.NewError = humaProblem }
+func init() { huma.NewError, huma.NewErrorWithContext = humaProblem, humaProblemIn }
+
+// bodyLimit is the key, in an operation's Metadata, of the setting behind its MaxBodyBytes.
+const bodyLimit = "body-limit"
+
+func humaProblemIn(ctx huma.Context, status int, message string, causes ...error) huma.StatusError {
+	if status == http.StatusRequestEntityTooLarge {
+		op := ctx.Operation()
+		message = fmt.Sprintf("the body is over %d bytes", op.MaxBodyBytes)
+		if setting, ok := op.Metadata[bodyLimit].(string); ok {
+			message += ", which is " + setting
+		}
+	}
+	return humaProblem(status, message, causes...)
+}
 
 func humaProblem(status int, message string, causes ...error) huma.StatusError {
 	var details []string

@@ -118,6 +118,7 @@ func (a *API) registerPosts(to huma.API) {
 	registerFeed(a, to, huma.Operation{
 		OperationID: "post", Method: http.MethodPost, Path: "/v1/posts", Summary: "Store a post, and push it to followers",
 		MaxBodyBytes: int64(a.cfg.Limits.MaxPayload) + 1<<20, SkipValidateBody: true,
+		Metadata: map[string]any{bodyLimit: "max-payload and 1 MiB"},
 	}, a.post)
 	registerFeed(a, to, huma.Operation{
 		OperationID: "delete-post", Method: http.MethodDelete, Path: "/v1/posts/{id}", Summary: "Delete a post, if it is there",
@@ -151,6 +152,7 @@ func (a *API) registerRelations(to huma.API) {
 	registerFeed(a, to, huma.Operation{
 		OperationID: "import-follows", Method: http.MethodPost, Path: "/v1/follows",
 		Summary: "Import follows from CSV with the columns follower and followee", MaxBodyBytes: int64(a.cfg.MaxBatchBytes),
+		Metadata: map[string]any{bodyLimit: "max-batch-bytes"},
 	}, a.importFollows)
 }
 
