@@ -242,12 +242,15 @@ func TestSimulatedCursorFromElsewhereGetsAGap(t *testing.T) {
 		gap    proto.Reason
 		forget bool
 	}{
-		"a peer's":           {s.nodes[1].core.cursor(c.clock() - 5), proto.NoGap, false},
-		"another cluster's":  {proto.Cursor{{Origin: 2, N: c.clock()}}, proto.Reset, true},
-		"one from next year": {c.cursor(c.clock() + 3e13), proto.Reset, false},
+		"a peer's":                    {s.nodes[1].core.cursor(c.clock() - 5), proto.NoGap, false},
+		"that of a node it never met": {proto.Cursor{{Origin: 2, N: c.clock() - 5}}, proto.Reset, false},
+		"a stranger's, from ahead":    {proto.Cursor{{Origin: 2, N: c.clock() + 5}}, proto.Reset, true},
+		"one from next year":          {c.cursor(c.clock() + 3e13), proto.Reset, false},
 	} {
 		if start := c.begin("t", test.from, c.clock()); start.Gap != test.gap || start.Forget != test.forget || start.From.Lowest() > c.clock() {
 			t.Errorf("%s: %+v", name, start)
+		} else if want := min(test.from.Lowest(), c.clock()); !test.forget && start.From.Lowest() != want {
+			t.Errorf("%s resumes from %d, not %d", name, start.From.Lowest(), want)
 		}
 	}
 }

@@ -104,11 +104,13 @@ func (c *core) begin(pattern string, from proto.Cursor, now uint64) topic.Start 
 	switch n := from.Lowest(); {
 	case len(from) == 0:
 		start.From = start.Now
-	case !known:
+	case !known && n > c.clock():
+		// Only stamps from ahead of this clock could hide new events. Forgetting
+		// any others would repeat all of history to the client of a node that died.
 		start.From, start.Gap, start.Forget = c.cursor(0), proto.Reset, true
 	case n > c.clock()+uint64(maxSkew.Microseconds()):
 		start.From, start.Gap = start.Now, proto.Reset
-	case !vouched, n < c.brokenAt(pattern):
+	case !known, !vouched, n < c.brokenAt(pattern):
 		start.Gap = proto.Reset
 	}
 	return start
