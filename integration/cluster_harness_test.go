@@ -6,14 +6,17 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,10 +48,15 @@ type peerNode struct {
 	http                    *http.Client
 }
 
-// vacantAddr returns an address on host that is free on both TCP and UDP.
+// vacantAddr returns an address on host that is free on both TCP and UDP. Its port is
+// below those that the kernel gives out, so no client's socket takes it meanwhile.
 func vacantAddr(host string) string {
 	for {
-		tcp := must(net.Listen("tcp", host+":0"))
+		tcp, err := net.Listen("tcp", fmt.Sprint(host, ":", 10_000+rand.IntN(20_000)))
+		if errors.Is(err, syscall.EADDRINUSE) {
+			continue
+		}
+		must(tcp, err)
 		udp, err := net.ListenPacket("udp", tcp.Addr().String())
 		tcp.Close()
 		if err == nil {
@@ -63,7 +71,7 @@ func vacantAddr(host string) string {
 var vacated sync.Map
 
 // planCluster lays out nodes a, b, … that are all each other's seeds. Each has a
-// loopback address of its own, where no outgoing connection takes its ports.
+// loopback address of its own, by which a partition can tell them apart.
 func planCluster(t testing.TB, size int) []*peerNode {
 	var nodes []*peerNode
 	var seeds []string

@@ -312,7 +312,7 @@ func (n *peerNode) footprint() (heap, goroutines float64) {
 		resp.Body.Close()
 	}
 	metric := func(name string) float64 {
-		return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^`+name+` (.*)$`).FindSubmatch(text)[1]), 64))
+		return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (.*)$`).FindSubmatch(text)[1]), 64))
 	}
 	return metric("go_memstats_heap_alloc_bytes") / (1 << 20), metric("go_goroutines")
 }
