@@ -41,6 +41,7 @@ linters:
             - ${base-path}/codec/**
             - ${base-path}/internal/queue/**
             - ${base-path}/internal/topic/**
+            - ${base-path}/internal/monitor/**
             - "!$test"
           allow: [github.com/buzz/buzz/proto]
           deny: *ours
@@ -53,6 +54,7 @@ linters:
             - github.com/buzz/buzz/certs
             - github.com/buzz/buzz/internal/queue
             - github.com/buzz/buzz/internal/topic
+            - github.com/buzz/buzz/internal/monitor
           deny: *ours
         sdk:
           list-mode: lax

@@ -27,29 +27,12 @@ func (n *Node) Call(ctx context.Context, name, key string, req []byte) ([]byte, 
 // Broadcast runs the named handler on every live node, this one included, and
 // waits for them all. An error from one does not keep it from the others.
 func (n *Node) Broadcast(ctx context.Context, name string, req []byte) error {
-	if n.core.solo {
-		_, err := n.hooks.run(ctx, name, "", req)
-		return err
-	}
-	f, err := newCall(ctx, name, "", req)
-	if err != nil {
-		return err
-	}
-	_, err = wait(ctx, n, func(c *core, done func(struct{}, error)) {
-		var first error
-		left := 1 + len(c.peers)
-		for _, p := range append([]*peer{c.self}, c.peers...) {
-			own := *f
-			c.askNode(p, &own, f.Timeout, func(answer *reply) {
-				if first == nil {
-					first = answer.err()
-				}
-				if left--; left == 0 {
-					done(struct{}{}, first)
-				}
-			})
+	answers, err := n.Gather(ctx, name, req, 0)
+	for _, answer := range answers {
+		if answer.Err != nil {
+			return answer.Err
 		}
-	})
+	}
 	return err
 }
 

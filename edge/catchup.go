@@ -100,6 +100,7 @@ func (sub *subscription) withhold(m *proto.Message) bool {
 		return false
 	case !sub.confirmed, t.behind && lane.reading:
 		if len(lane.held) >= maxHeld {
+			sub.s.noteWithheld(lane.held...)
 			// A notice can't be fetched again, and one tells of a gap as well as many.
 			if i := slices.IndexFunc(lane.held, isNotice); i >= 0 {
 				wide := *lane.held[i]
@@ -113,6 +114,7 @@ func (sub *subscription) withhold(m *proto.Message) bool {
 		lane.held = append(lane.held, m)
 		return true
 	case t.behind, t.at.Covers(m.Stamp):
+		sub.s.noteWithheld(m)
 		return true
 	}
 	if sub.throttle == nil && sub.lag.passed(sub.s.shard.mark) {
@@ -263,6 +265,7 @@ func (sub *subscription) receive(p proto.Priority, page topic.Page) {
 		s.catching.turns[p] = append(s.catching.turns[p], sub)
 	}
 	if rewound {
+		s.noteWithheld(held...)
 		return
 	}
 	sub.incomplete = sub.incomplete || page.Incomplete && sub.snapshot

@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/internal/queue"
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
@@ -69,7 +70,9 @@ type Config struct {
 	Pulls map[string]Method
 	// Timeline serves subscriptions to a proto.HomeTopic.
 	Timeline Timeline
-	Log      *slog.Logger
+	// Traces may be nil. Retrace must follow a change to them.
+	Traces *monitor.Traces
+	Log    *slog.Logger
 }
 
 // Method answers a request from a session. It may block.

@@ -32,8 +32,11 @@ func (sh *shard) takeEvents() (more bool) {
 			if p == proto.Low {
 				sh.load.tookLow(in.batch)
 			}
+			if sh.srv.census.Running() {
+				sh.countDeliveries(in.batch)
+			}
 			if gather > 0 {
-				in.batch = coalesce(in.batch, &sh.stats.Coalesced)
+				in.batch = coalesce(in.batch, &sh.stats.Coalesced, sh.coalesceWitness())
 			}
 		}
 		pushes := slicePushes

@@ -21,6 +21,7 @@ type frames struct {
 	buf     *[]byte
 	s       *session
 	lane    proto.Priority
+	first   uint64 // the stamp of the write's first event, or 0
 	encoder codec.Encoder
 	// Kept here, because frames escape through the encoder.
 	sourceFrame     proto.Source
@@ -29,7 +30,7 @@ type frames struct {
 
 // begin starts a write with the lane's number, which tells the link where it goes.
 func (f *frames) begin(s *session, p proto.Priority) *frames {
-	f.s, f.lane, *f.buf = s, p, append((*f.buf)[:0], byte(p))
+	f.s, f.lane, f.first, *f.buf = s, p, 0, append((*f.buf)[:0], byte(p))
 	return f
 }
 
@@ -66,6 +67,9 @@ func (f *frames) Event(sub uint64, m *proto.Message) int {
 	start := f.len()
 	f.from(sub, m.Topic, m.Origin)
 	f.add(m.Frame)
+	if f.first == 0 {
+		f.first = m.N
+	}
 	f.s.shard.stats.sent[f.lane]++
 	return f.len() - start
 }

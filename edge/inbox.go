@@ -71,8 +71,9 @@ func take[T any](in *inbox, list *[]T, spent []T) []T {
 }
 
 // coalesce keeps the newest event of each key in batch, at the place of the
-// oldest. One comparison here saves one in every subscriber's queue.
-func coalesce(batch []delivery, counts *[proto.Lanes]uint64) []delivery {
+// oldest. One comparison here saves one in every subscriber's queue. witness,
+// unless it is nil, gets the others.
+func coalesce(batch []delivery, counts *[proto.Lanes]uint64, witness func(delivery)) []delivery {
 	type key struct {
 		route *route
 		topic string
@@ -91,7 +92,10 @@ func coalesce(batch []delivery, counts *[proto.Lanes]uint64) []delivery {
 		}
 		counts[batch[first].m.Priority] += uint64(len(d.route.subs))
 		if d.m.N > batch[first].m.N {
-			batch[first] = d
+			batch[first], d = d, batch[first]
+		}
+		if witness != nil {
+			witness(d)
 		}
 		batch[i].m = nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"time"
 
@@ -20,6 +21,7 @@ const webTransportUniStream = 0x54
 
 // knock is a QUIC connection from its first packet until it has a main stream.
 type knock struct {
+	remote   net.Addr
 	deadline time.Time
 	// release gives back its place among the handshakes in progress.
 	release func()
@@ -73,6 +75,7 @@ func (srv *Server) serveUDP(l Listeners) error {
 
 func (srv *Server) quicConfig() *quic.Config {
 	return &quic.Config{
+		Tracer:               srv.qlogTrace,
 		Allow0RTT:            true,
 		HandshakeIdleTimeout: srv.config.HelloTimeout,
 		MaxIdleTimeout:       srv.config.silence() + closeGrace,
@@ -99,6 +102,7 @@ func (srv *Server) knock(ctx context.Context, client *quic.ClientInfo) (context.
 	}
 	unwatch := context.AfterFunc(ctx, release)
 	return context.WithValue(ctx, knockKey{}, &knock{
+		remote:   client.RemoteAddr,
 		deadline: time.Now().Add(srv.config.HelloTimeout),
 		release: func() {
 			unwatch()

@@ -16,6 +16,8 @@ type stats struct {
 	sent  [proto.Lanes]uint64
 	gaps  [proto.Unreachable + 1]uint64
 	bytes uint64
+
+	delays [proto.Lanes]delays
 }
 
 // refusals counts refused operations and closed sessions by code.
@@ -49,6 +51,8 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	sessionsDesc   = describe("sessions", "Open sessions.", "transport")
+	openedDesc     = describe("sessions_opened_total", "Sessions that have begun.")
+	maxDesc        = describe("max_sessions", "The most sessions that the node takes.")
 	sentDesc       = describe("sent_total", "Events written to sessions.", "priority")
 	sentBytesDesc  = describe("sent_bytes_total", "Bytes of frames written to sessions.")
 	droppedDesc    = describe("dropped_total", "Events that left a session's queue unsent: coalesced, shed, expired, or deferred to be fetched from current state.", "reason", "priority")
@@ -65,6 +69,7 @@ var (
 func (*Server) Describe(ch chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
 		sessionsDesc, sentDesc, sentBytesDesc, droppedDesc, gapsDesc, queuedDesc, lagDesc, refusedDesc, closedDesc, handshakesDesc, gateDesc,
+		openedDesc, maxDesc, delayDesc,
 	} {
 		ch <- d
 	}
@@ -81,6 +86,7 @@ func (srv *Server) Collect(ch chan<- prometheus.Metric) {
 	total, queued := srv.totals()
 	for _, p := range proto.ByUrgency {
 		counter(sentDesc, total.sent[p], p.String())
+		ch <- total.delays[p].metric(p)
 		counter(droppedDesc, total.Coalesced[p], "coalesced", p.String())
 		counter(droppedDesc, total.Shed[p], "shed", p.String())
 		counter(droppedDesc, total.Expired[p], "expired", p.String())
@@ -92,6 +98,8 @@ func (srv *Server) Collect(ch chan<- prometheus.Metric) {
 	for t, name := range transportNames {
 		gauge(sessionsDesc, float64(srv.sessions[t].Load()), name)
 	}
+	counter(openedDesc, srv.dealt.Load())
+	gauge(maxDesc, float64(srv.config.MaxSessions))
 	counter(sentBytesDesc, total.bytes)
 	gauge(queuedDesc, float64(queued))
 	gauge(lagDesc, srv.lag().Seconds())
@@ -128,6 +136,9 @@ func (srv *Server) totals() (stats, int) {
 			add(total.Deferred[:], sh.stats.Deferred[:])
 			add(total.sent[:], sh.stats.sent[:])
 			add(total.gaps[:], sh.stats.gaps[:])
+			for p := range total.delays {
+				total.delays[p].add(&sh.stats.delays[p])
+			}
 			total.bytes += sh.stats.bytes
 			queued += sh.load.queuedBytes
 			done <- struct{}{}

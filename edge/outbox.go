@@ -242,7 +242,10 @@ func (s *session) send(p proto.Priority, room int) int {
 	}
 	start := out.len()
 	if room = min(room, l.window.room()); room > 0 && s.staleAt == 0 && s.queue.Waiting(p) {
-		s.queue.Pop(p, room, sh.now, out)
+		live := s.queue.Pulled(p) == 0
+		if s.queue.Pop(p, room, sh.now, out.sink()); live && out.first != 0 {
+			sh.timeWrite(p, out.first)
+		}
 		s.movedAt = sh.now.Mono
 	}
 	bytes := out.len() - start

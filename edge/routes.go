@@ -24,6 +24,9 @@ type routes struct {
 // Deliver hands an event, or a notice of lost ones, to its subscribers on this
 // node. It does not block. A topic's events must come in the order of their stamps.
 func (srv *Server) Deliver(m *proto.Message) {
+	if srv.census.Running() && !isNotice(m) {
+		srv.census.Count(m.Topic, 1, len(m.Frame), 0)
+	}
 	var room [8][]*route
 	srv.routes.mu.RLock()
 	for _, matched := range srv.routes.index.Match(room[:0], m.Topic) {

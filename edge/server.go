@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/proto"
 )
 
@@ -24,6 +25,9 @@ type Server struct {
 	dealt    atomic.Uint64 // sessions handed to shards so far
 	refusals refusals
 	draining atomic.Bool
+
+	census     monitor.Census
+	wantedQlog atomic.Pointer[recording]
 
 	// ctx ends when no connection should stay open any longer.
 	ctx     context.Context

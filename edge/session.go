@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/internal/queue"
 	"github.com/buzz/buzz/proto"
 )
@@ -29,6 +30,7 @@ type session struct {
 
 	// All the rest is the shard's.
 	queue queue.Queue
+	trace *monitor.Trace // nil unless the user is being traced
 	outbox
 	subscriptions
 
@@ -61,6 +63,8 @@ func (s *session) open(hello *proto.Hello) {
 	})
 	s.probe()
 	if grants.User != "" {
+		s.setTrace(config.Traces.Of(grants.User))
+		s.note(monitor.Step{Outcome: monitor.Connected, Detail: transportNames[s.link.Transport()]})
 		s.recheck() // a refresh may have come since the token was verified
 		s.subscribe(&proto.Subscribe{Sub: proto.UserSub, Pattern: proto.UserTopic(grants.User), Cursor: hello.Cursor})
 	}
@@ -164,7 +168,9 @@ func (s *session) refuse(seq uint64, err error) {
 }
 
 func (s *session) refuseSubscription(id uint64, err error) {
-	s.control(&proto.Unsubscribed{Sub: id, Error: s.srv.refusals.count(err)})
+	e := s.srv.refusals.count(err)
+	s.note(monitor.Step{Outcome: monitor.Refused, Detail: e.Error()})
+	s.control(&proto.Unsubscribed{Sub: id, Error: e})
 }
 
 // close tells the client why the session is over, and waits for it to leave.
@@ -174,7 +180,7 @@ func (s *session) close(err *proto.Error) {
 	}
 	s.pending = s.shard.frames.encoder.Append(s.pending, s.srv.closeFrame(err))
 	s.markUrgent()
-	s.stop()
+	s.stop(err.Error())
 	s.shard.agenda.wakeBy(s, s.choreAt)
 }
 
@@ -185,7 +191,9 @@ func (srv *Server) closeFrame(err error) *proto.Close {
 }
 
 // stop lets go of all but the connection.
-func (s *session) stop() {
+func (s *session) stop(why string) {
+	s.note(monitor.Step{Outcome: monitor.Disconnected, Detail: why})
+	s.setTrace(nil)
 	s.closeAt = s.shard.now.Mono + closeGrace
 	s.choreAt = s.closeAt
 	for _, sub := range s.subs {
@@ -201,7 +209,7 @@ func (s *session) stop() {
 // end follows the end of the connection.
 func (s *session) end() {
 	if !s.closing() {
-		s.stop()
+		s.stop("the client left, or its connection broke")
 	}
 	s.shard.agenda.remove(s)
 	s.srv.serving.Done()

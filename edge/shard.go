@@ -39,6 +39,8 @@ type shard struct {
 	normal turns      // those with normal events
 	low    turns      // those with low events
 
+	traced []*session
+
 	frames   frames
 	stopping bool
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/internal/queue"
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
@@ -76,6 +77,12 @@ func (sub *subscription) confirm(start topic.Start) {
 	sub.confirmed, sub.start = true, start.From
 	s.unconfirmed--
 	s.control(&proto.Subscribed{Sub: sub.id, Cursor: start.From, Gap: start.Gap, Forget: start.Forget})
+	if sub.id != proto.UserSub {
+		s.note(monitor.Step{Outcome: monitor.Subscribed, Topic: sub.pattern})
+	}
+	if start.Gap != proto.NoGap {
+		s.note(monitor.Step{Outcome: monitor.Gap, Topic: sub.pattern, Detail: start.Gap.String()})
+	}
 	if sub.begin(start); sub.id == proto.UserSub {
 		s.sayReady()
 	}
@@ -87,6 +94,7 @@ func (s *session) unsubscribe(id uint64) {
 		return
 	}
 	delete(s.subs, id)
+	s.note(monitor.Step{Outcome: monitor.Unsubscribed, Topic: sub.pattern})
 	if !sub.confirmed {
 		s.unconfirmed--
 	}
@@ -113,6 +121,7 @@ func (sub *subscription) offer(m *proto.Message) {
 	s := sub.s
 	switch {
 	case m.Mute == s.client:
+		s.noteEvent(monitor.Own, m, "")
 	case sub.lag != nil && sub.withhold(m):
 	case sub.throttle != nil && !sub.pass(m):
 	default:
@@ -127,7 +136,10 @@ func (sub *subscription) pass(m *proto.Message) bool {
 	}
 	s := sub.s
 	_, listed := sub.throttle.Due()
-	passed := sub.throttle.Pass(m, s.shard.now.Mono, !s.throttleFull)
+	passed, stale := sub.throttle.Pass(m, s.shard.now.Mono, !s.throttleFull)
+	if stale != nil {
+		s.noteEvent(monitor.Coalesced, stale, "the subscription has a max rate")
+	}
 	if due, active := sub.throttle.Due(); active && !listed {
 		s.throttled = append(s.throttled, sub)
 		s.shard.agenda.wakeBy(s, min(due, s.shard.now.Mono+loadWindow))

@@ -3,6 +3,7 @@ package edge
 import (
 	"context"
 
+	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/proto"
 )
 
@@ -49,6 +50,7 @@ func (sub *subscription) confirmTimeline(resuming bool) {
 	if resuming {
 		confirmation.Gap = proto.Reset
 	}
+	s.note(monitor.Step{Outcome: monitor.Subscribed, Topic: sub.pattern})
 	s.control(confirmation)
 	s.control(&proto.Live{Sub: sub.id, Sent: s.sent()})
 }

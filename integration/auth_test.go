@@ -108,6 +108,7 @@ func closedWithoutAPIKey(t *testing.T) {
 		for _, call := range []string{
 			"POST /v1/publish", "POST /v1/credentials", "GET /v1/topics/a", "GET /v1/users/a", "POST /v1/users/a/refresh", "GET /v1/cluster",
 			"GET /v1/stream", "GET /metrics", "GET /openapi.json", "GET /debug/pprof/", "GET /", "GET /healthz/../metrics",
+			"GET /v1/stats", "GET /v1/trace?user=a", "GET /debug/qlog", "GET /console/../metrics", "POST /console", "GET /buzz.js",
 		} {
 			method, path, _ := strings.Cut(call, " ")
 			wantProblem(t, n.callWith(authorization, method, path, `{"topic":"a","data":1}`), http.StatusUnauthorized, "API key")

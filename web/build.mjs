@@ -23,3 +23,7 @@ await build({
   loader: { ".html": "copy" },
   plugins: [useBundle],
 });
+
+for (const source of ["main.ts", "style.css", "index.html"]) {
+  await build({ ...common, entryPoints: { console: `console/${source}` }, loader: { ".html": "copy" } });
+}

@@ -10,7 +10,7 @@ import { promisify } from "node:util";
 export const built = (name) => fileURLToPath(new URL(`../../web/node_modules/.cache/${name}`, import.meta.url));
 
 const BINARY = built("buzz");
-const API_KEY = "the-api-key-of-a-throwaway-test-node";
+export const API_KEY = "the-api-key-of-a-throwaway-test-node";
 const env = { ...process.env, BUZZ_API_KEY: API_KEY };
 const run = promisify(execFile);
 

@@ -9,6 +9,7 @@ import (
 	"net/http/pprof"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -17,6 +18,7 @@ import (
 	"github.com/buzz/buzz/internal/feed"
 	"github.com/buzz/buzz/internal/heat"
 	"github.com/buzz/buzz/internal/inbox"
+	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/proto"
 )
@@ -60,6 +62,9 @@ type Config struct {
 	// Disconnect closes a user's sessions on every node.
 	Disconnect func(ctx context.Context, user string) error
 	Metrics    http.Handler
+	Monitor    Monitor
+	// Traces are this node's, and may be nil.
+	Traces *monitor.Traces
 }
 
 // Homes is what the API needs from the homes of topics and users.
@@ -72,6 +77,9 @@ type Homes interface {
 
 // publish is Homes.Publish, by way of the inbox for the events that need it.
 func (c *Config) publish(p *topic.Publication, done func(topic.Receipt, error)) {
+	if t := c.Traces.Of(p.User); t != nil {
+		done = traceSend(t, p, done)
+	}
 	if p.ViaInbox() {
 		c.Inbox.Send(p, done)
 	} else {
@@ -91,6 +99,8 @@ type API struct {
 	key []byte
 	mux *http.ServeMux
 
+	meters meters
+
 	life context.Context // ends at Close
 	end  context.CancelCauseFunc
 	open sync.RWMutex // each stream holds it for reading
@@ -98,7 +108,7 @@ type API struct {
 
 // New makes an API.
 func New(cfg Config) *API {
-	a := &API{cfg: cfg, key: []byte(cfg.Key), mux: http.NewServeMux()}
+	a := &API{cfg: cfg, key: []byte(cfg.Key), mux: http.NewServeMux(), meters: newMeters()}
 	a.life, a.end = context.WithCancelCause(context.Background())
 
 	described := humago.New(a.mux, humaConfig())
@@ -115,6 +125,8 @@ func New(cfg Config) *API {
 	a.registerTopics(described)
 	a.registerPresence(described)
 	a.registerStatus(described)
+	a.registerStats(described)
+	a.registerTrace(described)
 
 	a.mux.HandleFunc("GET "+proto.StreamPath, a.serveStream)
 	a.mux.Handle("GET /metrics", cfg.Metrics)
@@ -134,11 +146,22 @@ func (a *API) Close() {
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began, metered := time.Now(), &statusWriter{ResponseWriter: w}
+	a.route(metered, r)
+	a.meters.record(r.Pattern, metered.status, time.Since(began))
+}
+
+// route leaves the call's name in r.Pattern, as ServeMux does.
+func (a *API) route(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
+	case isConsole(r):
+		r.Pattern = "GET " + consolePath
+		serveConsole(w, r)
 	case path != healthPath && path != readyPath && !a.hasKey(r):
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		problemOf(proto.Errorf(proto.CodeUnauthorized, "send the API key as Authorization: Bearer <key>")).write(w)
 	case path == publishPath && r.Method == http.MethodPost:
+		r.Pattern = "POST " + publishPath
 		a.servePublish(w, r)
 	default:
 		// Every body is JSON, whatever `curl -d` calls it.

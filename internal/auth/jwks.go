@@ -130,7 +130,7 @@ func (k *keySet) load(ctx context.Context) error {
 	}
 	resp, err := k.client.Do(req)
 	if err != nil {
-		return err
+		return errors.Unwrap(err) // without the URL, which may hold a secret
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

@@ -27,6 +27,7 @@ func (c *serveCmd) Run(ctx context.Context, stdio Stdio) error {
 	if c.LogFormat == "json" {
 		c.Log = slog.New(slog.NewJSONHandler(stdio.Err, options))
 	}
+	slog.SetDefault(c.Log) // some libraries use the log package
 	n, err := node.Start(c.Config)
 	if err != nil {
 		return err
@@ -60,8 +61,9 @@ func (c *demoCmd) Run(ctx context.Context, stdio Stdio) error {
 	}
 	defer n.Close()
 
-	fmt.Fprintf(stdio.Out, "The demo is at http://%s/\n\nOpen it in two windows. Ctrl-C stops it. For `buzz sub` and `buzz pub`:\n"+
-		"  export BUZZ_API=%s BUZZ_API_KEY=%s\n", page.Addr(), n.APIURL(), n.APIKey())
+	fmt.Fprintf(stdio.Out, "The demo is at http://%s/\n\nOpen it in two windows. Ctrl-C stops it.\n"+
+		"The console is at %[2]s/console and asks for this key: %[3]s\n\n"+
+		"For `buzz sub` and `buzz pub`:\n  export BUZZ_API=%[2]s BUZZ_API_KEY=%[3]s\n", page.Addr(), n.APIURL(), n.APIKey())
 	if err := demo.Run(ctx, page, n.APIURL(), n.APIKey()); ctx.Err() == nil {
 		return err
 	}

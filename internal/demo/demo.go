@@ -66,6 +66,7 @@ func handler(backend *client.Backend, feeds timelines, trending board) http.Hand
 	mux.Handle("PUT /users/{user}/following/{bot}", feeds)
 	mux.Handle("DELETE /users/{user}/following/{bot}", feeds)
 	mux.Handle("POST /like", trending)
+	mux.Handle("GET /console", http.RedirectHandler(feeds.url+"/console", http.StatusFound))
 	sameOrigin := http.NewCrossOriginProtection().Handler(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !unspoofable(r.Host) {

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/buzz/buzz/certs"
@@ -42,6 +41,7 @@ type Node struct {
 	homes      *cluster.Node
 	edge       *edge.Server
 	api        *api.API
+	watcher    watcher
 	durable
 
 	undo    []func() // run in reverse by Close
@@ -161,7 +161,7 @@ func (n *Node) startEdge() (err error) {
 		Settings: c.Settings, Limits: c.Limits, Node: c.Node,
 		QueueMemory: c.Memory.share(queuesShare), MaxSessions: c.MaxSessions,
 		Homes: n.homes, Verify: n.auth.Verify, Current: n.auth.Current, Pulls: n.pulls(), Log: c.Log,
-		Methods: n.methods(), Timeline: n.watchTimeline,
+		Methods: n.methods(), Timeline: n.watchTimeline, Traces: &n.watcher.traces,
 	})
 	if err != nil {
 		return err
@@ -170,6 +170,7 @@ func (n *Node) startEdge() (err error) {
 		n.edge.Close()
 		return err
 	}
+	n.watcher.join(n)
 	n.onClose(n.homes.Close)
 	n.onClose(n.closeFeatures)
 	n.onClose(n.edge.Close)
@@ -188,15 +189,14 @@ func (n *Node) startEdge() (err error) {
 func (n *Node) startAPI() error {
 	c := &n.cfg
 	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(n.edge, n.homes, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	metrics.MustRegister(n.collectors...)
 	n.api = api.New(api.Config{
 		Settings: c.API, Limits: c.Limits, Key: c.APIKey, KeyAlso: n.apiKeyAlso, Node: c.Node, Public: len(c.PublicSubscribe) > 0,
 		Homes: n.homes, Edge: n.edge, Auth: n.auth, Endpoints: n.endpoints, Members: n.members,
 		Ready: n.ready, Disconnect: n.disconnect,
 		Revoker: n.revoker, Inbox: n.inbox, Feed: n.feed, Boards: n.boards, Backup: n.backup,
-		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
+		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}), Monitor: &n.watcher, Traces: &n.watcher.traces,
 	})
+	n.register(metrics)
 	if c.Sockets.API != nil {
 		n.serveAPI()
 	}

@@ -119,8 +119,8 @@ func (q *Queue) coalesce() {
 			items := f.takeKeyed()
 			l.unbook(items)
 			for _, it := range items {
-				if l.file(it, true) {
-					q.stats.Coalesced[p]++
+				if stale := l.file(it, true); stale != nil {
+					q.dropped(stale, Coalesced)
 				}
 			}
 		}
@@ -133,19 +133,13 @@ func (q *Queue) expire(wall uint64) {
 		l := &q.lanes[p]
 		for _, f := range l.sorted() {
 			for f.plain.len() > 0 && f.plain.all()[0].m.ExpiredAt(wall) {
-				l.lose(f, f.popPlain(), proto.Expired, &q.stats.Expired[p])
+				q.lose(f, f.popPlain(), Expired)
 			}
 			for f.keyed.len() > 0 && f.keyed.all()[0].m.ExpiredAt(wall) {
-				l.lose(f, f.popKeyed(), proto.Expired, &q.stats.Expired[p])
+				q.lose(f, f.popKeyed(), Expired)
 			}
 		}
 	}
-}
-
-func (l *lane) lose(f *flow, it item, reason proto.Reason, count *uint64) {
-	l.book(it, -1)
-	f.gaps.lose(it.m, reason)
-	*count++
 }
 
 // shedBefore sheds the live unkeyed events that came up to cutoff, along with
@@ -154,7 +148,7 @@ func (q *Queue) shedBefore(p proto.Priority, cutoff time.Duration) {
 	l := &q.lanes[p]
 	for _, f := range l.sorted() {
 		for at := since(f.plain.all()); at <= cutoff && at != math.MaxInt64; at = since(f.plain.all()) {
-			l.lose(f, f.popPlain(), proto.Shed, &q.stats.Shed[p])
+			q.lose(f, f.popPlain(), Shed)
 		}
 	}
 }
@@ -174,7 +168,7 @@ func (q *Queue) shedDownTo(p proto.Priority, target int) {
 	}
 	for _, f := range largest {
 		for f.plainBytes > level && q.Bytes() > target {
-			l.lose(f, f.popPlain(), proto.Shed, &q.stats.Shed[p])
+			q.lose(f, f.popPlain(), Shed)
 		}
 	}
 }
@@ -211,7 +205,9 @@ func (q *Queue) deferKeys(deferred []Deferral, target, least int) []Deferral {
 			items, d := f.takeKeyed(), &deferred[places[f.sub]]
 			l.unbook(items)
 			d.Oldest = min(d.Oldest, lowest(items))
-			q.stats.Deferred[p] += uint64(len(items))
+			for _, it := range items {
+				q.dropped(it.m, Deferred)
+			}
 		}
 	}
 	return deferred

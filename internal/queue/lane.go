@@ -94,23 +94,23 @@ func (l *lane) sorted() []*flow {
 	return l.all()
 }
 
-// file adds an event to its flow, and reports whether it replaced one.
-func (l *lane) file(it item, coalesce bool) bool {
+// file adds an event to its flow, and returns the older of two if it coalesced with another.
+func (l *lane) file(it item, coalesce bool) (stale *proto.Message) {
 	f := l.flows.of(it)
 	if coalesce && it.m.Keyed() {
 		if old := f.find(it.m.Slot); old != nil {
-			if it.m.N > old.m.N {
+			if stale = it.m; it.m.N > old.m.N {
 				l.book(*old, -1)
 				f.keyedBytes += size(it.m) - size(old.m)
-				old.m = it.m
+				stale, old.m = old.m, it.m
 				l.book(*old, 1)
 			}
-			return true
+			return stale
 		}
 	}
 	f.push(it)
 	l.book(it, 1)
-	return false
+	return nil
 }
 
 func (l *lane) notice(it item) {
@@ -138,19 +138,18 @@ func (l *lane) popFresh(room int, sink Sink) {
 	l.clearFresh()
 }
 
-func (l *lane) popFlows(room int, wall uint64, sink Sink) (expired uint64) {
+func (l *lane) popFlows(q *Queue, room int, wall uint64, sink Sink) {
 	fs := l.flows
 	for sub, wide := range fs.wide {
 		if room <= 0 {
-			return 0
+			return
 		}
 		room -= wide.flush(flowID{sub: sub}, sink)
 		delete(fs.wide, sub)
 	}
 	for room > 0 && fs.turns.len() > 0 {
 		f := fs.turns.pop()
-		used, n := l.turn(f, min(room, quantum), wall, sink)
-		room, expired = room-used, expired+n
+		room -= l.turn(q, f, min(room, quantum), wall, sink)
 		if f.events() > 0 {
 			fs.turns.push(f)
 		} else {
@@ -160,7 +159,6 @@ func (l *lane) popFlows(room int, wall uint64, sink Sink) (expired uint64) {
 	if fs.turns.len() == 0 {
 		l.flows = nil
 	}
-	return expired
 }
 
 func (fs *flows) forget(f *flow) {
@@ -169,7 +167,7 @@ func (fs *flows) forget(f *flow) {
 }
 
 // turn sends a flow's gaps and at least one of its events, if it has one.
-func (l *lane) turn(f *flow, room int, wall uint64, sink Sink) (used int, expired uint64) {
+func (l *lane) turn(q *Queue, f *flow, room int, wall uint64, sink Sink) (used int) {
 	for f.events() > 0 && used < room {
 		var it item
 		if f.keyedNext() {
@@ -177,18 +175,17 @@ func (l *lane) turn(f *flow, room int, wall uint64, sink Sink) (used int, expire
 		} else {
 			it = f.popPlain()
 		}
-		l.book(it, -1)
 		if it.m.ExpiredAt(wall) {
-			f.gaps.lose(it.m, proto.Expired)
-			expired++
+			q.lose(f, it, Expired)
 			continue
 		}
+		l.book(it, -1)
 		if len(f.gaps) > 0 {
 			used += f.gaps.flush(f.flowID, sink)
 		}
 		used += sink.Event(it.sub, it.m)
 	}
-	return used + f.gaps.flush(f.flowID, sink), expired
+	return used + f.gaps.flush(f.flowID, sink)
 }
 
 // prune forgets the flows for which gone is true.

@@ -45,9 +45,10 @@ func size(m *proto.Message) int { return len(m.Frame) + itemOverhead }
 
 // Queue holds one reader's events in a lane for each priority.
 type Queue struct {
-	limits *Limits
-	stats  *Stats
-	lanes  [proto.Lanes]lane
+	limits  *Limits
+	stats   *Stats
+	witness Witness
+	lanes   [proto.Lanes]lane
 
 	coalescing bool
 	expiring   bool          // an event with a ttl has come since the queue was last empty
@@ -95,8 +96,8 @@ func (q *Queue) add(it item) {
 		return
 	}
 	l.sort()
-	if l.file(it, q.coalescing) {
-		q.stats.Coalesced[m.Priority]++
+	if stale := l.file(it, q.coalescing); stale != nil {
+		q.dropped(stale, Coalesced)
 	}
 }
 
@@ -109,7 +110,7 @@ func (q *Queue) Pop(p proto.Priority, room int, now Now, sink Sink) {
 		l.popFresh(room, sink)
 	} else {
 		l.sort()
-		q.stats.Expired[p] += l.popFlows(room, now.Wall, sink)
+		l.popFlows(q, room, now.Wall, sink)
 	}
 	q.forecast.drained += before - l.live - l.pulled
 	if q.Empty() {

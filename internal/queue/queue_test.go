@@ -112,7 +112,8 @@ func TestThrottleEndsOnTheLastValue(t *testing.T) {
 	var last *proto.Message
 	for i := range 1000 {
 		if i < 400 {
-			if last = r.message("t", "k", proto.Normal, 100); throttle.Pass(last, r.now.Mono, true) {
+			last = r.message("t", "k", proto.Normal, 100)
+			if now, _ := throttle.Pass(last, r.now.Mono, true); now {
 				passed = append(passed, last)
 			}
 		}

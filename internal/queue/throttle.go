@@ -38,26 +38,27 @@ func NewThrottle(interval time.Duration, stats *Stats) *Throttle {
 }
 
 // Pass reports whether the keyed event m may go now. If not, it is kept for Next.
-// Without room, a key that is not resting passes and is not remembered.
-func (t *Throttle) Pass(m *proto.Message, now time.Duration, room bool) bool {
+// Without room, a key that is not resting passes and is not remembered. stale is
+// the older of m and an event that was already waiting, which will never go.
+func (t *Throttle) Pass(m *proto.Message, now time.Duration, room bool) (passed bool, stale *proto.Message) {
 	key := restingKey{m.Topic, m.Slot}
 	old, resting := t.resting[key]
 	if !resting {
 		if room {
 			t.rest(key, now)
 		}
-		return true
+		return true, nil
 	}
 	if old != nil {
 		t.stats.Coalesced[old.Priority]++
 		if old.N > m.N {
-			return false
+			return false, m
 		}
 		t.bytes -= size(old)
 	}
 	t.resting[key] = m
 	t.bytes += size(m)
-	return false
+	return false, old
 }
 
 func (t *Throttle) rest(key restingKey, now time.Duration) {

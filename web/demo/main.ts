@@ -34,6 +34,9 @@ function showStatus(status: Status): void {
   if (status.state === "closed") return; // the next client is on its way
   const output = find("#status");
   output.dataset.state = status.state;
+  if (status.state === "connected") {
+    find<HTMLAnchorElement>("#console").hash = String(new URLSearchParams({ user: status.user }));
+  }
   if (status.state === "connected") output.textContent = NAMES[status.transport];
   else output.textContent = status.state === "connecting" ? "Connecting" : `Offline: ${status.error.code}`;
 }
