@@ -97,12 +97,14 @@ func TestTimelineOverHTTP(t *testing.T) {
 		t.Errorf("an empty timeline is %s", a.body)
 	}
 	for want, a := range map[string]apiAnswer{
-		"data":        n.call(http.MethodPost, "/v1/posts", `{"author":"a"}`),
-		"colour":      n.call(http.MethodPost, "/v1/posts", `{"author":"a","data":1,"colour":1}`),
-		"max-payload": n.call(http.MethodPost, "/v1/posts", `{"author":"a","data":"`+strings.Repeat("x", 65536)+`"}`),
-		"post's id":   n.call(http.MethodDelete, "/v1/posts/7", nil),
-		"limit":       n.call(http.MethodGet, home+"?limit=0", nil),
-		"line 2":      n.call(http.MethodPost, "/v1/follows", "follower,followee\nann\n"),
+		"data":         n.call(http.MethodPost, "/v1/posts", `{"author":"a"}`),
+		"colour":       n.call(http.MethodPost, "/v1/posts", `{"author":"a","data":1,"colour":1}`),
+		"author can't": n.call(http.MethodPost, "/v1/posts", `{"author":5,"data":1}`),
+		"JSON array":   n.call(http.MethodPost, "/v1/posts", `[]`),
+		"max-payload":  n.call(http.MethodPost, "/v1/posts", `{"author":"a","data":"`+strings.Repeat("x", 65536)+`"}`),
+		"post's id":    n.call(http.MethodDelete, "/v1/posts/7", nil),
+		"limit":        n.call(http.MethodGet, home+"?limit=0", nil),
+		"line 2":       n.call(http.MethodPost, "/v1/follows", "follower,followee\nann\n"),
 	} {
 		if a.status/100 != 4 || !bytes.Contains(a.body, []byte(want)) {
 			t.Errorf("want a refusal about %q, got %d %s", want, a.status, a.body)
@@ -194,6 +196,7 @@ func TestASessionReachesOnlyItsOwnTimeline(t *testing.T) {
 		"logged-out":    ask(loggedOut, ""),
 		"letters":       watch(ann, "*"),
 		"unknown field": ask(ann, `{"user":"bob"}`),
+		"limit can't":   ask(ann, `{"limit":"5"}`),
 		"the server's":  published,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

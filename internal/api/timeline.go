@@ -30,9 +30,7 @@ func (r *PostRequest) UnmarshalJSON(text []byte) error {
 		return errors.New("it is not UTF-8")
 	}
 	type plain PostRequest
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode((*plain)(r))
+	return feed.DecodeJSON(text, (*plain)(r))
 }
 
 // PostResult is the answer to a new post.

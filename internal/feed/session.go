@@ -2,8 +2,11 @@ package feed
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 
 	"github.com/buzz/buzz/proto"
 )
@@ -21,9 +24,7 @@ func (f *Feed) Request(ctx context.Context, from *proto.Grants, data []byte) ([]
 	}
 	var q Query
 	if len(data) > 0 {
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&q); err != nil {
+		if err := DecodeJSON(data, &q); err != nil {
 			return nil, proto.Errorf(proto.CodeInvalid, "the timeline's query: %.200s", err)
 		}
 	}
@@ -32,4 +33,15 @@ func (f *Feed) Request(ctx context.Context, from *proto.Grants, data []byte) ([]
 		return nil, err
 	}
 	return page.JSON(), nil
+}
+
+// DecodeJSON reads an object into a struct, with errors that name fields and not Go's types.
+func DecodeJSON(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s can't be a JSON %s", cmp.Or(e.Field, "it"), e.Value)
+	}
+	return err
 }
