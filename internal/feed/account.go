@@ -127,7 +127,7 @@ func (f *Feed) viewOf(ctx context.Context, user, graph string) (*view, error) {
 func (f *Feed) loadAccount(ctx context.Context, user string, at position) (*account, error) {
 	user = strings.Clone(user)
 	keys := []store.Key{relationsKey(user), savedKey(user, DefaultGraph), headKey(user), headKey(mentionsOf(user))}
-	rows, err := f.db.Get(ctx, store.Feeds, keys, store.Latest)
+	rows, err := f.gather(ctx, &f.accountReads, keys)
 	if err != nil {
 		return nil, err
 	}

@@ -82,6 +82,8 @@ type Feed struct {
 	syncs    serial[chan error]
 	nudges   serial[struct{}]
 	rebuilds chan *view
+	// Each gathers keys of one shape, which keeps its queries simple.
+	accountReads, postReads gatherer
 
 	known known
 	live  live
@@ -108,6 +110,7 @@ func New(cfg Config) (*Feed, error) {
 	f := &Feed{cfg: cfg, db: cfg.Store, quiet: quiet, now: time.Now, rebuilds: make(chan *view, maxRebuilds)}
 	f.life, f.end = context.WithCancel(context.Background())
 	f.commits.run, f.syncs.run, f.nudges.run = f.commitAll, f.syncAll, f.nudgeAll
+	f.accountReads.run, f.postReads.run = f.gatherAll, f.gatherAll
 	f.known.init(cfg.Memory)
 	f.live.init()
 	return f, nil
@@ -137,6 +140,8 @@ func (f *Feed) Close() {
 	f.commits.close()
 	f.nudges.close()
 	f.syncs.close()
+	f.accountReads.close()
+	f.postReads.close()
 	f.live.tasks.close()
 }
 

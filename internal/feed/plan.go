@@ -47,7 +47,7 @@ func (p *plan) load(ctx context.Context, changes []*change) error {
 			want(idempotencyKey(c.Author, c.key))
 		}
 	}
-	rows, err := get(ctx, p.f.db, keys, func(k store.Key) store.Key { return k })
+	rows, err := get(ctx, p.f.db, keys, itself)
 	for i, row := range rows {
 		p.stored[keys[i]] = row
 	}

@@ -144,14 +144,17 @@ func (k *known) keepHead(name string, head *store.Row, read position) (b box) {
 func (f *Feed) postsOf(ctx context.Context, ids []ID) ([]*Post, error) {
 	k := &f.known
 	posts, at := make([]*Post, len(ids)), k.position()
-	var missing []int
+	var (
+		missing []int
+		keys    []store.Key
+	)
 	for i, id := range ids {
 		var cached bool
 		if posts[i], cached = k.posts.GetIfPresent(id); !cached {
-			missing = append(missing, i)
+			missing, keys = append(missing, i), append(keys, postKey(id))
 		}
 	}
-	rows, err := get(ctx, f.db, missing, func(i int) store.Key { return postKey(ids[i]) })
+	rows, err := f.gather(ctx, &f.postReads, keys)
 	for j, row := range rows {
 		i := missing[j]
 		if posts[i], err = decodePost(row); err != nil {

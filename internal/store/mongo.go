@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -121,6 +123,9 @@ func anyOf(keys []Key) bson.D {
 	for _, k := range keys {
 		p, s := partField(k.Part), toText(k.Sort)
 		sortsOf[p], partsOf[s] = append(sortsOf[p], s), append(partsOf[s], p)
+	}
+	if len(sortsOf)*len(partsOf) <= len(keys) { // the same rows of each partition
+		return bson.D{is("p", "$in", slices.Collect(maps.Keys(sortsOf))), is("s", "$in", slices.Collect(maps.Keys(partsOf)))}
 	}
 	groups, one, many := sortsOf, "p", "s"
 	if len(partsOf) < len(sortsOf) {
