@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -172,8 +173,10 @@ func (o *options) celebrity(ctx context.Context) error {
 		if err := a.join(ctx, n); err != nil {
 			return err
 		}
+		time.Sleep(2 * time.Second) // new connections are busy probing their paths
 		var answered, reached [2]stats.Histogram
 		for round := range 2 * rounds {
+			runtime.GC() // followers would have a machine each, and not one heap
 			time.Sleep(100 * time.Millisecond)
 			who, p := round%2, nthPost(round, o.users)
 			p.Author = []string{nobody, star}[who]
