@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/buzz/buzz/client"
@@ -20,9 +21,7 @@ const (
 	overrun = 10 * time.Second
 	// benchSilence is how long deliveries must have stopped for the rest to count as missing.
 	benchSilence = 5 * time.Second
-	// maxUnanswered bounds the bytes of the publishes that wait for an answer.
-	maxUnanswered = 64 << 20
-	maxClients    = 1_000_000
+	maxClients   = 1_000_000
 )
 
 type benchCmd struct {
@@ -54,7 +53,7 @@ func (c *benchCmd) Validate() error {
 }
 
 func (c *benchCmd) Run(ctx context.Context, stdio Stdio) error {
-	backend, err := c.backendWith(ctx, client.BackendOptions{MaxInFlight: min(maxUnanswered/c.Size, 8192), OfflineWait: overrun})
+	backend, err := c.backendWith(ctx, client.BackendOptions{OfflineWait: overrun})
 	if err != nil {
 		return err
 	}
@@ -107,7 +106,11 @@ func (c *benchCmd) newFleet(ctx context.Context, backend *client.Backend, audien
 // load ends within the duration and twice overrun, whatever the deployment does.
 func (c *benchCmd) load(ctx context.Context, flow *traffic.Flow, to *traffic.Backend, fleet *traffic.Fleet, stdio Stdio) benchResult {
 	tally := traffic.NewTally(flow, c.Clients)
-	fleet.Observe(tally.Observe)
+	var latest atomic.Int64
+	fleet.Observe(func(member int, s traffic.Stamp, at time.Duration) {
+		latest.Store(int64(at))
+		tally.Observe(member, s, at)
+	})
 	start := time.Now()
 	stop := everySecond(func() {
 		fmt.Fprintf(stdio.Err, "%4.0fs  published %d of %d, delivered %d, p99 %s\n",
@@ -125,7 +128,9 @@ func (c *benchCmd) load(ctx context.Context, flow *traffic.Flow, to *traffic.Bac
 	receiving, cancel := context.WithTimeout(context.WithoutCancel(ctx), overrun)
 	defer cancel()
 	tally.Drain(receiving, benchSilence)
-	result := newBenchResult(flow, tally, fleet, time.Since(start))
+	// The wait for what never came is no part of the rate, but the whole of the schedule that was sent is.
+	took := max(time.Duration(latest.Load()), flow.Due(max(flow.Accepted(), 1))) - flow.Start
+	result := newBenchResult(flow, tally, fleet, took)
 	result.fault = errors.Join(err, tally.Fault(fleet), to.FirstRefusal())
 	return result
 }

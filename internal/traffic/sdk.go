@@ -52,7 +52,7 @@ func (c *sdkClient) dial(ctx context.Context) (io.Closer, error) {
 		return nil, err
 	}
 	if err := subscribeAll(ctx, session, c.sub.Topics, how); err != nil {
-		return nil, errors.Join(err, session.State().Err, session.Close())
+		return nil, errors.Join(err, session.Close())
 	}
 	return session, nil
 }
