@@ -42,7 +42,7 @@ for target; do
   name=buzz_${version}_${GOOS}_$GOARCH
   mkdir -p "$stage/$name"
   go build -trimpath -ldflags "-s -w -X github.com/buzz/buzz/internal/cli.version=$version" -o "$stage/$name/" ./cmd/buzz
-  cp -R LICENSE README.md docs "$stage/$name"
+  cp -R LICENSE ./*.md docs "$stage/$name"
   notices >"$stage/$name/THIRD-PARTY-LICENSES"
   [ "$GOOS" != linux ] || cp deploy/buzz.service "$stage/$name"
   if [ "$GOOS" = windows ]; then
