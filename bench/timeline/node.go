@@ -175,6 +175,7 @@ func (o *options) celebrity(ctx context.Context) error {
 		}
 		time.Sleep(2 * time.Second) // new connections are busy probing their paths
 		var answered, reached [2]stats.Histogram
+		var late []int
 		for round := range 2 * rounds {
 			runtime.GC() // followers would have a machine each, and not one heap
 			time.Sleep(100 * time.Millisecond)
@@ -188,15 +189,17 @@ func (o *options) celebrity(ctx context.Context) error {
 			answered[who].Add(time.Since(began))
 			select {
 			case at := <-a.arrived:
-				reached[who].Add(at.Sub(began))
+				if reached[who].Add(at.Sub(began)); who == 1 && at.Sub(began) > 100*time.Millisecond {
+					late = append(late, round/2+1)
+				}
 			case <-ctx.Done():
 				return fmt.Errorf("%d followers never got a post", a.waiting.Load())
 			}
 		}
 		few, many := answered[0].Millis(0.5), answered[1].Millis(0.5)
 		o.judge(many <= 2*few, "Median answer with %d followers %.2f ms, and with %d %.2f ms (2×)", o.fans, many, fewFollowers, few)
-		o.judge(reached[1].Millis(1) <= 100, "The last of %d online followers has it after %.0f ms at the median, %.0f ms at worst, of %d posts (100 ms)",
-			online, reached[1].Millis(0.5), reached[1].Millis(1), rounds)
+		o.judge(len(late) == 0, "The last of %d online followers has it after %.0f ms at the median, %.0f ms at worst, of %d posts. Those over 100 ms: %v",
+			online, reached[1].Millis(0.5), reached[1].Millis(1), rounds, late)
 		return nil
 	})
 }
