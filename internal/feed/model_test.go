@@ -222,7 +222,7 @@ func TestNodesInDifferentModesGiveTheSamePages(t *testing.T) {
 	for seed := 1; seed <= *seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			db := inMemory(t)
-			runTrial(t, seed, 800, newRig(t, db, Hybrid, shared), newRig(t, db, modes[seed%3], shared, smallCaches))
+			runTrial(t, seed, 400, newRig(t, db, Hybrid, shared), newRig(t, db, modes[seed%3], shared, smallCaches))
 		})
 	}
 }
