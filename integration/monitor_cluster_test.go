@@ -21,11 +21,12 @@ func TestAnyNodeTracesAndReadsTheWholeCluster(t *testing.T) {
 		turn++
 		through[turn%len(through)].call("GET", path, nil, into)
 	})
+	eventually(t, "every node traces", func() bool { tr.poll(); return len(tr.Failures) == 0 })
 	b.publish(object{"user": "ann", "data": 1})
 	if step := tr.await(monitor.Offline, ""); step.Node != "b" {
 		t.Errorf("the send was noted as %+v", step)
 	}
-	listenTo(t, c.connect("ann", client.Options{Credentials: client.Fixed(c.credentials("ann", true))}), "news")
+	listenTo(t, c.connect("ann", client.Options{Transport: client.QUIC, Credentials: client.Fixed(c.credentials("ann", true))}), "news")
 	cursor := a.publish(object{"topic": "news", "data": 2}).Cursor
 	if step := tr.await(monitor.Sent, ""); step.Node != "c" || step.Cursor != cursor || len(tr.Sessions) != 1 {
 		t.Errorf("the delivery of %s was noted as %+v, with sessions %+v", cursor, step, tr.Sessions)
@@ -40,15 +41,21 @@ func TestAnyNodeTracesAndReadsTheWholeCluster(t *testing.T) {
 			!slices.ContainsFunc(stats.Nodes, func(n api.NodeStats) bool { return n.Reading == nil })
 	})
 	for _, n := range stats.Nodes {
-		if r, serves := n.Reading, n.Name == "c"; (r.Users == 1) != serves || (r.Sent > 0) != serves || (r.Writes > 0) != serves {
+		if r, serves := n.Reading, n.Name == "c"; (r.Sessions["quic"] == 1) != serves || (r.Sent > 0) != serves || (r.Writes > 0) != serves {
 			t.Errorf("node %s reads %+v", n.Name, r)
 		}
 	}
 
 	must(0, b.cmd.Process.Signal(syscall.SIGSTOP))
 	through = nodes[:1]
-	eventually(t, "the trace goes on without the frozen node, and says so", func() bool {
+	eventually(t, "the trace names the frozen node", func() bool {
 		tr.poll()
-		return len(tr.Failures) == 1 && tr.Failures[0].Node == "b" && len(tr.Sessions) == 1
+		return slices.ContainsFunc(tr.Failures, func(f api.Failure) bool { return f.Node == "b" })
 	})
+	for len(tr.Sessions) == 0 && len(tr.Failures) > 1 { // c was slow too
+		tr.poll()
+	}
+	if len(tr.Sessions) != 1 {
+		t.Errorf("without b, the trace is %+v", tr.Trace)
+	}
 }

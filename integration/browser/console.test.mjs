@@ -41,7 +41,7 @@ test("the console", async (t) => {
     const f = await Fixture.open(t, browser);
     f.grants.user = MARKUP;
     const topic = "<img src=x &amp;";
-    const c = await open(t, browser, `${f.node.api}/console`);
+    const c = await open(t, browser, `${f.node.api}/console/`);
     await c.unlock("not the key é");
     await c.shows("#login output", "not this node's API key");
     await c.unlock(API_KEY);

@@ -14,7 +14,9 @@ const consolePath = "/console"
 const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-var consoleFiles = map[string]string{consolePath: "console.html", "/console.js": "console.js", "/console.css": "console.css"}
+var consoleFiles = map[string]string{
+	consolePath: "console.html", consolePath + "/": "console.html", "/console.js": "console.js", "/console.css": "console.css",
+}
 
 func isConsole(r *http.Request) bool {
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && consoleFiles[r.URL.Path] != ""
@@ -22,6 +24,11 @@ func isConsole(r *http.Request) bool {
 
 func serveConsole(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
+	if r.URL.Path == consolePath+"/" {
+		header.Set("Location", ".."+consolePath) // relative, as the page's own links are
+		w.WriteHeader(http.StatusFound)
+		return
+	}
 	header.Set("Content-Security-Policy", consolePolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")

@@ -40,7 +40,7 @@ type Reading struct {
 	Time         time.Time          `json:"time"`
 	Started      time.Time          `json:"started"`
 	Sessions     map[string]float64 `json:"sessions"  doc:"By transport."`
-	Users        float64            `json:"users"`
+	ClusterUsers float64            `json:"cluster_users" doc:"Those with a session on any node, as far as this one knows."`
 	Published    float64            `json:"published"`
 	Sent         float64            `json:"sent"`
 	Dropped      map[string]float64 `json:"dropped"   doc:"By reason."`

@@ -42,7 +42,7 @@ func (w *watcher) read() (*api.Reading, error) {
 		Sessions: map[string]float64{}, Dropped: map[string]float64{},
 	}
 	sums := map[string]*float64{
-		"buzz_users": &r.Users, "buzz_published_total": &r.Published, "buzz_sent_total": &r.Sent,
+		"buzz_cluster_users": &r.ClusterUsers, "buzz_published_total": &r.Published, "buzz_sent_total": &r.Sent,
 		"buzz_queued_bytes": &r.QueuedBytes, "buzz_lag_seconds": &r.LagSeconds,
 	}
 	for _, family := range families {

@@ -4,7 +4,7 @@ export interface Reading {
   time: string;
   started: string;
   sessions: Record<string, number>;
-  users: number;
+  cluster_users: number;
   published: number;
   sent: number;
   dropped: Record<string, number>;

@@ -45,7 +45,7 @@ async function watch(api: Api): Promise<void> {
       const [all, heard] = [stats.nodes.length, stats.nodes.filter((node) => node.reading).length];
       status.dataset.state = heard === all ? "connected" : "partial";
       status.textContent = heard === all ? "Live" : `Only ${heard} of ${all} nodes answer`;
-      await reviews.refresh(stats.reviews);
+      await reviews.refresh(stats);
     } catch (error) {
       if (error instanceof WrongKey) return forgetKey();
       status.dataset.state = "offline";

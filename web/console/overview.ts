@@ -22,7 +22,7 @@ export class Overview {
     const readings = nodes.flatMap((node) => node.reading ?? []);
     this.#previous = new Map(nodes.map((node) => [node.name, node.reading]));
 
-    this.#sessions.add(sum(readings.map(sessionsOf)), sum(readings.map((r) => r.users)));
+    this.#sessions.add(sum(readings.map(sessionsOf)), Math.max(0, ...readings.map((r) => r.cluster_users)));
     this.#rates.add(...(["sent", "published"] as const).map((counter) => rate(intervals, (r) => r[counter])));
     this.#delay.add(quantile(intervals, 0.5), quantile(intervals, 0.99));
     this.#drops.add(...Object.keys(DROPS).map((reason) => rate(intervals, (r) => r.dropped[reason])));

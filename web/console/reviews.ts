@@ -20,7 +20,7 @@ export class Reviews {
     this.#api = api;
   }
 
-  async refresh(backlogs: Stats["reviews"]): Promise<void> {
+  async refresh({ reviews: backlogs, nodes }: Stats): Promise<void> {
     const gone = new Set(this.#rows.keys());
     try {
       for (const { board } of backlogs.slice(0, BOARDS)) {
@@ -39,7 +39,9 @@ export class Reviews {
       this.#rows.delete(path);
     }
     const more = sum(backlogs.map((backlog) => backlog.items)) - this.#rows.size;
-    find("#reviews > small").textContent = more > 0 ? `${count(more)} more wait behind these.` : "";
+    const notes = nodes.filter((node) => !node.reading).map((node) => `The boards on ${node.name} are left out.`);
+    if (more > 0) notes.push(`${count(more)} more wait behind these.`);
+    find("#reviews > small").textContent = notes.join(" ");
   }
 
   #show(board: string, review: Review): string {
