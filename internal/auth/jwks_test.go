@@ -119,7 +119,7 @@ func TestJWKSSettings(t *testing.T) {
 		{URL: "http://idp.test/keys", Issuer: "i", Audience: "a"},
 		{URL: "keys.json", Issuer: "i", Audience: "a"},
 	} {
-		if bad.check() == nil {
+		if bad.Check() == nil {
 			t.Errorf("%+v was accepted", bad)
 		}
 	}
