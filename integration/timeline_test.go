@@ -136,7 +136,9 @@ func TestLiveTimeline(t *testing.T) {
 	wantTold(t, home, "1", "2", "3", "deleted "+first, "4")
 	wantTold(t, games, "4")
 
-	ann.Suspend()
+	if err := ann.Suspend(); err != nil {
+		t.Fatal(err)
+	}
 	eventually(t, "nobody listens", func() bool {
 		return bytes.Contains(n.call(http.MethodGet, "/metrics", nil).body, []byte("\nbuzz_feed_listeners 0\n"))
 	})
