@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -102,6 +103,9 @@ func (q *writeQueue) add(w *write, most int) bool {
 
 // take gives a writer its next group, or nil if it must stop.
 func (q *writeQueue) take() []*write {
+	// Callers that are ready to run get to join. With no idle core they would
+	// otherwise each wait for the sync before theirs, and make groups of one.
+	runtime.Gosched()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiting) == 0 {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -167,6 +168,24 @@ func TestWritesShareASyncAndTheirNumberIsBounded(t *testing.T) {
 			t.Errorf("it took %d commits", g.writes.Load())
 		}
 	})
+}
+
+func TestWritesShareASyncOnOneCore(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	db, g := openGated(t)
+	close(g.gate)
+	const senders, each = 64, 20
+	var writing sync.WaitGroup
+	for i := range senders {
+		writing.Go(func() {
+			for range each {
+				_ = put(db, Row{Key: Key{Sort: fmt.Sprint(i)}})
+			}
+		})
+	}
+	if writing.Wait(); g.writes.Load() > senders*each/8 {
+		t.Errorf("%d writes took %d commits", senders*each, g.writes.Load())
+	}
 }
 
 func TestNothingIsSettledWhileAWriteIsOverdue(t *testing.T) {
