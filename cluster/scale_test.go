@@ -1,12 +1,19 @@
 package cluster
 
 import (
+	"cmp"
+	"flag"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
+)
+
+var (
+	largeNodes = flag.Int("nodes", 0, "how many nodes the large simulation has, in place of its own number")
+	largeUsers = flag.Int("users", 0, "how many users it has")
 )
 
 // TestSimulatedLargeCluster logs the figures of docs/cluster.md. At full scale it needs 4 GiB.
@@ -16,6 +23,7 @@ func TestSimulatedLargeCluster(t *testing.T) {
 		size, users = 50, 1_000_000
 		defer debug.SetGCPercent(debug.SetGCPercent(25))
 	}
+	size, users = cmp.Or(*largeNodes, size), cmp.Or(*largeUsers, users)
 	s := newSim(t, 1)
 	s.delay, s.gossipLoss = time.Millisecond, 0.01
 	for range size - 1 {

@@ -241,9 +241,14 @@ func inOwnNetwork(t *testing.T) bool {
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}
-	t.Parallel()
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	if !fullScale {
+		t.Parallel() // only now, because the run mostly waits and need not hold a turn for that
+	}
+	if err := cmd.Wait(); err != nil {
 		t.Fatal(err)
 	}
 	return false

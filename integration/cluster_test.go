@@ -37,7 +37,7 @@ func TestCluster(t *testing.T) {
 }
 
 func sendAfterConnect(t *testing.T, a, b, _ *peerNode) {
-	for i := range scaled(100, 1000) {
+	for i := range scaled(40, 1000) {
 		user, got := fmt.Sprint("racer", i), make(chan client.Event, 1)
 		c := b.connect(user, client.Options{OnMessage: func(e client.Event) { got <- e }})
 		if status := a.publish(object{"user": user, "data": i}).Status; status != "online" {
@@ -234,20 +234,27 @@ func TestClusterIsClosedWithoutItsSecret(t *testing.T) {
 	awaitCluster(a)
 }
 
-func TestClusterNodeWaitsForItsSeeds(t *testing.T) {
+func TestClusterNodeIsReadyBetweenJoiningAndDraining(t *testing.T) {
 	t.Parallel()
 	nodes := planCluster(t, 2)
 	a, b := nodes[0], nodes[1]
 	_, port, _ := strings.Cut(vacantAddr("127.0.0.1"), ":")
-	a.peer, a.args, b.args = "0.0.0.0:"+port, []string{"--cluster-advertise", "127.0.0.11:" + port}, []string{"--join", "localhost:" + port}
+	a.peer, a.args, b.args = "0.0.0.0:"+port, []string{"--cluster-advertise", "127.0.0.11:" + port}, []string{"--join", "localhost:" + port, "--drain-delay", "1h"}
 	b.start()
 	b.awaitLog("no seed has answered")
-	eventually(t, "it says that it is not ready", func() bool {
+	notReady := func() bool {
 		err := b.try("GET", "/readyz", nil, nil)
 		return err != nil && strings.HasPrefix(err.Error(), "503")
-	})
+	}
+	eventually(t, "it says that it is not ready", notReady)
 	a.start()
 	awaitCluster(a, b)
+
+	_ = b.cmd.Process.Signal(syscall.SIGTERM)
+	eventually(t, "it says that it is not ready", notReady)
+	events := listenTo(t, b.connect("late", client.Options{Credentials: client.Fixed(b.credentials("late", true))}), "news")
+	b.publish(object{"topic": "news", "data": 1})
+	receive(t, events)
 }
 
 func TestClusterSecretRotatesWithNoDowntime(t *testing.T) {

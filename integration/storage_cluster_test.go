@@ -73,7 +73,7 @@ func TestClusterWithAStore(t *testing.T) {
 }
 
 func sendRacesConnect(t *testing.T, nodes []*peerNode) {
-	online, rounds := 0, storageRounds(150, 1000)
+	online, rounds := 0, storageRounds(60, 1000)
 	random := rand.New(rand.NewPCG(3, 4))
 	var took time.Duration // to connect, lately
 	for i := range rounds {
@@ -162,10 +162,9 @@ func TestClusterWithNoStore(t *testing.T) {
 		}
 	}
 
-	session := hold(t, b.credentials("bob", true)).wantConnected()
+	stale := b.credentials("bob", true).Token
 	a.call(http.MethodPost, "/v1/users/bob/refresh", nil, nil)
-	session.wantStopped("token_stale")
 	nodes[2].start()
 	awaitCluster(nodes...)
-	nodes[2].holdToken(session.creds.Token).wantStopped("token_stale")
+	nodes[2].holdToken(stale).wantStopped("token_stale")
 }

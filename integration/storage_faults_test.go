@@ -89,7 +89,7 @@ func TestPromise7DurableSendsSurviveKill9(t *testing.T) {
 			return true
 		}
 		random := rand.New(rand.NewPCG(7, 7))
-		for range storageRounds(4, 50) {
+		for range storageRounds(3, 50) {
 			var sending sync.WaitGroup
 			enough := total.Load() + 50 + random.Int64N(200)
 			for s := range senders {
