@@ -9,9 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -303,16 +301,16 @@ func (s *soak) ghosts() string {
 
 // footprint is the node's live heap in MiB, and its goroutines.
 func (n *peerNode) footprint() (heap, goroutines float64) {
-	var text []byte
-	for _, path := range []string{"/debug/pprof/heap?gc=1", "/debug/pprof/heap?gc=1", "/metrics"} { // pools empty in two collections
-		req := must(http.NewRequest("GET", "http://"+n.api+path, nil))
+	read := func(profile, label string) (value float64) {
+		req := must(http.NewRequest("GET", "http://"+n.api+"/debug/pprof/"+profile+"?debug=1&gc=1", nil))
 		req.Header.Set("Authorization", "Bearer "+n.key)
 		resp := must(n.http.Do(req))
-		text = must(io.ReadAll(resp.Body))
-		resp.Body.Close()
+		defer resp.Body.Close()
+		_, rest, _ := strings.Cut(string(must(io.ReadAll(resp.Body))), label)
+		must(fmt.Sscan(rest, &value))
+		return value
 	}
-	metric := func(name string) float64 {
-		return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (.*)$`).FindSubmatch(text)[1]), 64))
-	}
-	return metric("go_memstats_heap_alloc_bytes") / (1 << 20), metric("go_goroutines")
+	const live = "# HeapAlloc ="
+	read("heap", live) // pools empty in two collections
+	return read("heap", live) / (1 << 20), read("goroutine", "goroutine profile: total")
 }
