@@ -168,8 +168,11 @@ func agreesWithModel(t *testing.T, c store.Config) {
 
 func (m model) checkGet(t *testing.T, db store.Store, from store.Freshness) {
 	keys := make([]store.Key, 1+m.IntN(12))
+	onePart := m.IntN(2) == 0
 	for i := range keys {
-		keys[i] = store.Key{Part: m.word(), Sort: m.word()}
+		if keys[i] = (store.Key{Part: m.word(), Sort: m.word()}); onePart {
+			keys[i].Part = keys[0].Part
+		}
 	}
 	for i, got := range must(db.Get(t.Context(), table, keys, from)) {
 		if want, ok := m.rows[keys[i]]; ok != (got != nil) || ok && !reflect.DeepEqual(*got, want) {

@@ -1,12 +1,14 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +17,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const memTableSize = 8 << 20
+const (
+	memTableSize = 8 << 20
+	// seekFrom is how many keys are worth opening an iterator for.
+	seekFrom = 4
+)
 
 // embedded is the Pebble back end.
 type embedded struct {
@@ -77,11 +83,22 @@ func (e *embedded) close() error {
 }
 
 func (e *embedded) get(_ context.Context, t Table, keys []Key, _ Freshness) ([]*Row, error) {
+	find := func(key []byte) (*Row, error) { return lookUp(e.db, key, false) }
+	// One partition's rows are neighbours, so an iterator saves going down through the levels for each.
+	if len(keys) >= seekFrom && !slices.ContainsFunc(keys, func(k Key) bool { return k.Part != keys[0].Part }) {
+		it, err := e.db.NewIter(nil)
+		if err != nil {
+			return nil, err
+		}
+		defer it.Close() // its errors have come from seek
+		it.SetBounds(bounds(t, keys[0].Part, "", ""))
+		find = func(key []byte) (*Row, error) { return seek(it, key) }
+	}
 	rows, now := make([]*Row, len(keys)), time.Now()
 	var key []byte
 	for i, k := range keys {
 		key = appendKey(key[:0], t, k)
-		row, err := lookUp(e.db, key, false)
+		row, err := find(key)
 		if err != nil {
 			return nil, err
 		}
@@ -103,6 +120,15 @@ func lookUp(r pebble.Reader, key []byte, noBody bool) (*Row, error) {
 	defer closer.Close()
 	row, err := parseValue(value)
 	row.detach(noBody)
+	return &row, err
+}
+
+func seek(it *pebble.Iterator, key []byte) (*Row, error) {
+	if !it.SeekGE(key) || !bytes.Equal(it.Key(), key) {
+		return nil, it.Error()
+	}
+	row, err := rowAt(it)
+	row.detach(false)
 	return &row, err
 }
 
