@@ -66,7 +66,7 @@ func TestSimulatedLargeCluster(t *testing.T) {
 		t.Logf("%s, a node sent %.1f kB/s on links and %.1f kB/s of rumours", what, (moreLinks-links)/each, (moreGossip-gossip)/each)
 	}
 	s.run(10 * time.Second)
-	traffic("idle", func() { s.run(2 * time.Second) })
+	traffic("10 s after the last change", func() { s.run(2 * time.Second) })
 	var delays []time.Duration
 	traffic("at 2,000 changes a second", func() {
 		for i := range 4000 {
