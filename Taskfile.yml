@@ -90,7 +90,9 @@ tasks:
     desc: Run the cluster's scenarios at full length, against their time limits, and the 50-node simulation
     deps: [install:cluster]
     env: { CLUSTER_TEST_FULL: 1 }
-    cmd: go test -count=1 -p 1 -parallel 1 -timeout 30m -v -run 'Cluster|Simulat' ./cluster ./integration
+    cmds:
+      - go test -count=1 -timeout 30m -v -run Simulat ./cluster -seeds 50
+      - go test -count=1 -parallel 1 -timeout 30m -v -run Cluster ./integration
 
   test:soak:
     desc: Soak three nodes for 20 minutes with churn, kills and partitions
@@ -128,7 +130,9 @@ tasks:
     desc: Run the storage fault tests at full size
     deps: [install:mongodb]
     env: { STORAGE_TEST_FULL: 1 }
-    cmd: go test -count=1 -parallel 1 -run 'Kill9|FullDisk|PausedMongoDB|ClusterWithAStore' -v ./integration
+    cmds:
+      - go test -count=1 -run NaiveInbox ./internal/inbox -seeds 20
+      - go test -count=1 -parallel 1 -run 'Kill9|FullDisk|PausedMongoDB|ClusterWithAStore' -v ./integration
 
   test:sharded:
     desc: Run the store's conformance suite through a mongos with two shards

@@ -11,7 +11,7 @@ import (
 	"github.com/buzz/buzz/proto"
 )
 
-var seeds = flag.Int("seeds", 8, "how many seeds each simulation runs with")
+var seeds = flag.Int("seeds", 3, "how many seeds each simulation runs with")
 
 func forSeeds(t *testing.T, nodes int, test func(*testing.T, *sim)) {
 	for seed := range *seeds {

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -110,9 +111,11 @@ func (m *model) connect(t *testing.T, s *Service, device string) {
 	}
 }
 
+var seeds = flag.Uint64("seeds", 2, "how many seeds the model runs with")
+
 func TestAgreesWithANaiveInbox(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(12) {
+	for seed := range *seeds {
 		synctest.Test(t, func(t *testing.T) {
 			db := inMemory(t)
 			m := &model{Rand: rand.New(rand.NewPCG(seed, 0)), devices: map[string]uint64{}, seen: seen}
