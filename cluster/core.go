@@ -206,6 +206,7 @@ func (c *core) receiveMark(p *peer, f *mark) {
 	c.updateFloor()
 	c.compareRoutes(p, f.Routes)
 	if f.Seq != 0 {
+		p.in.flushed = p.Held.without(p.Serving)
 		c.respond(p, f.Seq, new(reply))
 	}
 }

@@ -141,6 +141,32 @@ func TestSimulatedHandoverKeepsStateAndIDs(t *testing.T) {
 	}
 }
 
+func TestSimulatedHandoverPastADeadLinkIsAGapBeforeNewerEvents(t *testing.T) {
+	s := formed(t, 1, 3)
+	old, heir, reader := s.nodes[0], s.nodes[1], s.nodes[2]
+	name := ""
+	for i := 0; name == "" || better(heir.core.self, reader.core.self, topic.Partition(name)) != heir.core.self; i++ {
+		name = homedAt(old, fmt.Sprint("t", i, "."))
+	}
+	cl := s.client("u", name)
+	s.until("the client is on the third node", func() bool {
+		if cl.sub != nil && cl.sub.node != reader {
+			cl.detach()
+		}
+		return cl.sub != nil && cl.sub.confirmed
+	})
+	s.run(time.Second)
+	s.blocked[[2]*simNode{old, reader}] = true
+	old.breakLink(reader)
+	p := topic.Publication{Publish: proto.Publish{Topic: name}}
+	old.publish(p)
+	old.retire()
+	newer := heir.publish(p)
+	if s.until("the newer event has come", func() bool { return cl.got[newer.receipt.Stamp] }); cl.gapAt == 0 {
+		t.Error("it passed the lost one with no gap")
+	}
+}
+
 func TestSimulatedDeathEndsItsUsersAndLeases(t *testing.T) {
 	s := formed(t, 1, 3)
 	doomed, survivor := s.nodes[0], s.nodes[1]

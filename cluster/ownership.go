@@ -96,9 +96,10 @@ func (c *core) receiveClaims(p *peer, f *claims) {
 			}
 			c.lose(missed, proto.High, proto.Unreachable)
 		}
-		old.Held = noPartitions
+		old.Held, p.in.flushed = noPartitions, f.Held
 		c.announce(noPartitions)
 	}
+	p.in.flushed = p.in.flushed.without(f.Serving)
 	var broke partitions
 	for partition, n := range pairs(f.Breaks) {
 		if partition < topic.Partitions && n > c.broken[partition] {
@@ -107,10 +108,29 @@ func (c *core) receiveClaims(p *peer, f *claims) {
 		}
 	}
 	c.lose(broke, proto.High, proto.Reset)
+	gained := f.Held.without(old.Held)
+	c.loseUnflushed(p, gained.without(broke), first)
 	c.reviewSight(broke)
-	c.sendInterest(p, f.Held.without(old.Held))
+	c.sendInterest(p, gained)
 	c.dropUnreported(f.Serving)
 	c.advanceAll()
+}
+
+// loseUnflushed gives a gap for partitions that have reached a new holder before all
+// of the old one's events reached this node. It can't wait until the old one is given
+// up: a client that had newer events and then moved would drop the replay as repeats.
+// A holder that is just met has gained nothing from a peer that still has its link.
+func (c *core) loseUnflushed(holder *peer, gained partitions, justMet bool) {
+	if gained == noPartitions {
+		return
+	}
+	var unflushed partitions
+	for _, p := range c.peers {
+		if p != holder && p.counted && (!justMet || !p.greeted) {
+			unflushed = unflushed.with(p.Held.without(p.in.flushed))
+		}
+	}
+	c.lose(gained.within(unflushed), proto.High, proto.Unreachable)
 }
 
 // reviewSight gives a gap when partitions have been out of reach for long, and
@@ -130,6 +150,7 @@ func (c *core) reviewSight(told partitions) {
 
 // acquire begins to serve partitions, of which breaks have lost their continuity.
 func (c *core) acquire(gained, breaks partitions) {
+	c.loseUnflushed(c.self, gained.without(c.self.Held).without(breaks), false)
 	c.self.Version++
 	for partition := range gained.without(c.self.Serving).all() {
 		c.since[partition] = c.self.Version

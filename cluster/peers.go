@@ -50,6 +50,8 @@ type inbound struct {
 	wanted
 	kept    []*proto.Message
 	parcels []topic.Parcel
+	// flushed are the partitions that it has paused, and whose events have all come.
+	flushed partitions
 	// routes is not nil while all of them are awaited. current says that they have been caught up with.
 	routes  map[spot]string
 	current bool
