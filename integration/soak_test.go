@@ -220,7 +220,7 @@ func (s *soak) churn(d time.Duration) {
 		case 2:
 			s.dismiss(min(1, len(s.visitors)))
 		case 3:
-			resident.Suspend()
+			_ = resident.Suspend()
 		default:
 			resident.Resume()
 		}
@@ -302,9 +302,12 @@ func (s *soak) ghosts() string {
 // footprint is the node's live heap in MiB, and its goroutines.
 func (n *peerNode) footprint() (heap, goroutines float64) {
 	read := func(profile, label string) (value float64) {
-		req := must(http.NewRequest("GET", "http://"+n.api+"/debug/pprof/"+profile+"?debug=1&gc=1", nil))
+		req := must(http.NewRequest(http.MethodGet, "http://"+n.api+"/debug/pprof/"+profile+"?debug=1&gc=1", nil))
 		req.Header.Set("Authorization", "Bearer "+n.key)
-		resp := must(n.http.Do(req))
+		resp, err := n.http.Do(req)
+		if err != nil {
+			n.t.Fatal(err)
+		}
 		defer resp.Body.Close()
 		_, rest, _ := strings.Cut(string(must(io.ReadAll(resp.Body))), label)
 		must(fmt.Sscan(rest, &value))

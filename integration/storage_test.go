@@ -157,7 +157,7 @@ func TestCLIBacksUpARunningNodeAndRestoresIt(t *testing.T) {
 	m.want("1", "2", "3")
 
 	// The client has acknowledged more than the backup holds, and must still get what is sent next.
-	m.Suspend()
+	_ = m.Suspend()
 	n.stop()
 	if err := os.RemoveAll(node.StoreDir(n.cfg.Data)); err != nil {
 		t.Fatal(err)

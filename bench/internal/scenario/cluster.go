@@ -178,7 +178,7 @@ func runSpread(ctx context.Context, c *cell.Cell) (err error) {
 	if err != nil {
 		return err
 	}
-	stage.Others = append(helpers, nodes[0].PID)
+	stage.Others = append([]rig.PID{nodes[0].PID}, helpers...)
 	traffic := load.Traffic{Topic: topic, Size: eventSize, Rate: cmp.Or(c.Rate, 100_000) / float64(stage.Fleet.Size())}
 	outcome, err := c.Measure(ctx, stage, "steady", traffic, cmp.Or(c.Duration, 4*time.Second))
 	if err == nil {
