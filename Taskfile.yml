@@ -76,7 +76,7 @@ tasks:
           mkdir -p "{{.TOOLS}}"
           log="{{.TOOLS}}/go-test.log"
           echo "go -C {{.ITEM}}"
-          if ! go -C {{.ITEM}} -vet=off -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
+          if ! go -C {{.ITEM}} -vet=off -parallel 4 -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
             grep -Ev '^ *(=== (RUN|PAUSE|CONT)|--- PASS)' "$log"
             exit 1
           fi
