@@ -34,6 +34,7 @@ type quicLink struct {
 	io.ReadWriter // the main stream
 	conn          *quic.Conn
 	acceptLane    func(context.Context) (io.Reader, error)
+	earlyOpened   chan struct{}
 
 	mu      sync.Mutex
 	sockets []*quic.Transport // those that the link owns
@@ -49,7 +50,7 @@ func (c *Client) dialQUIC(ctx context.Context, r route, early *session) (_ link,
 	if err != nil {
 		return nil, 0, err
 	}
-	l := &quicLink{}
+	l := &quicLink{earlyOpened: make(chan struct{})}
 	defer func() {
 		if err != nil {
 			l.close()
@@ -70,10 +71,10 @@ func (c *Client) dialQUIC(ctx context.Context, r route, early *session) (_ link,
 	}
 	if r.transport == WebTransport {
 		config.EnableDatagrams, config.EnableStreamResetPartialDelivery, config.RequireStreamCreditRelease = true, true, true
-		if l.conn, err = socket.Dial(ctx, addr, c.tlsConfig(r, target, http3.NextProtoH3), config); err != nil {
+		if l.conn, err = socket.Dial(ctx, addr, c.tlsConfig(r, target, http3.NextProtoH3, nil), config); err != nil {
 			return nil, 0, err
 		}
-	} else if l.conn, err = socket.DialEarly(ctx, addr, c.tlsConfig(r, target, proto.ALPN), config); err != nil {
+	} else if l.conn, err = socket.DialEarly(ctx, addr, c.tlsConfig(r, target, proto.ALPN, l.earlyOpened), config); err != nil {
 		return nil, 0, err
 	}
 	stop := context.AfterFunc(ctx, l.close)
@@ -124,8 +125,9 @@ func (l *quicLink) newSocket(listen func() (net.PacketConn, error)) (*quic.Trans
 // much of early's output the server accepted meanwhile.
 func (l *quicLink) openNative(ctx context.Context, early *session) (sent int, err error) {
 	l.acceptLane = func(ctx context.Context) (io.Reader, error) { return l.conn.AcceptUniStream(ctx) }
-	if early != nil {
-		sent = l.speakEarly(early)
+	stream := l.openEarly(early)
+	if close(l.earlyOpened); stream != nil {
+		l.ReadWriter, sent = stream, l.speakEarly(early, stream)
 	}
 	if _, err := l.conn.NextConnection(ctx); err != nil {
 		return 0, err
@@ -137,19 +139,23 @@ func (l *quicLink) openNative(ctx context.Context, early *session) (sent int, er
 	return 0, err
 }
 
-// speakEarly sends the session's output as 0-RTT data, as it appears, for as
-// long as the handshake lasts. Errors are left for the handshake to report.
-func (l *quicLink) speakEarly(s *session) (sent int) {
+// openEarly opens the main stream if s can use it before the handshake ends.
+func (l *quicLink) openEarly(s *session) *quic.Stream {
 	select {
 	case <-l.conn.HandshakeComplete():
-		return 0
+		return nil
 	default:
 	}
-	stream, err := l.conn.OpenStream()
-	if err != nil {
-		return 0
+	if s == nil {
+		return nil
 	}
-	l.ReadWriter = stream
+	stream, _ := l.conn.OpenStream() // the handshake reports any failure
+	return stream
+}
+
+// speakEarly sends the session's output as 0-RTT data, as it appears, for as
+// long as the handshake lasts. Errors are left for the handshake to report.
+func (l *quicLink) speakEarly(s *session, stream io.Writer) (sent int) {
 	for {
 		frames, more := s.firstFlight(sent)
 		if _, err := stream.Write(frames); err != nil {

@@ -31,7 +31,7 @@ func unlinked(onEvent func(Event)) *session {
 	c.user = &Subscription{c: c}
 	_, _ = c.Subscribe("a", SubscribeOptions{OnEvent: onEvent})
 	s := c.newSession(context.WithCancelCause(context.Background()))
-	s.watch = s.after(proto.MaxDuration, s.check)
+	s.watch = s.after(proto.MaxDuration, func() {}) // nobody would answer a probe
 	s.bindings[1].confirmed, s.bindings[1].announced = true, true
 	c.opts.Credentials = Fixed(proto.Credentials{})
 	c.abort = s.end

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 var errPin = errors.New("the server's certificate has none of the endpoint's hashes")
@@ -27,9 +28,13 @@ type handshake struct {
 	key  string // the ALPN alone, because any node of a cluster takes any other's ticket
 	pins []string
 	cert string // set by verification, before any ticket comes
+	// offered is the session that the client asks to resume, or nil.
+	offered *tls.SessionState
 }
 
-func (c *Client) tlsConfig(r route, target *url.URL, alpn string) *tls.Config {
+// tlsConfig is for one connection. If that uses 0-RTT, its handshake waits for
+// earlyOpened to close: quic-go races when a stream is opened as a handshake ends.
+func (c *Client) tlsConfig(r route, target *url.URL, alpn string, earlyOpened <-chan struct{}) *tls.Config {
 	config := cmp.Or(c.opts.TLS.Clone(), &tls.Config{})
 	h := &handshake{c: c, key: alpn, pins: r.CertHashes}
 	config.ServerName = cmp.Or(config.ServerName, target.Hostname())
@@ -38,6 +43,12 @@ func (c *Client) tlsConfig(r route, target *url.URL, alpn string) *tls.Config {
 	appCheck := config.VerifyConnection
 	// Unlike VerifyPeerCertificate, this also runs for a resumed session.
 	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if earlyOpened != nil && h.offered != nil && h.offered.EarlyData {
+			select {
+			case <-earlyOpened:
+			case <-time.After(time.Second): // the dial did not return early after all
+			}
+		}
 		sum := sha256.Sum256(state.PeerCertificates[0].Raw)
 		h.cert = hex.EncodeToString(sum[:])
 		// A proxy in front of the WebSocket has a certificate of its own.
@@ -78,6 +89,7 @@ func (h *handshake) Get(string) (*tls.ClientSessionState, bool) {
 	if err != nil {
 		return nil, false
 	}
+	h.offered = state
 	resumed, err := tls.NewResumptionState(t.Ticket, state)
 	return resumed, err == nil
 }

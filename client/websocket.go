@@ -18,7 +18,7 @@ func (c *Client) dialWebSocket(ctx context.Context, r route) (link, error) {
 	transport := &http.Transport{
 		Proxy:           http.ProxyFromEnvironment,
 		DialContext:     c.opts.DialTCP,
-		TLSClientConfig: c.tlsConfig(r, target, "http/1.1"),
+		TLSClientConfig: c.tlsConfig(r, target, "http/1.1", nil),
 	}
 	defer transport.CloseIdleConnections()
 	//nolint:bodyclose // the library closes it
