@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 10m
+  timeout: 15m
   allow-parallel-runners: true
   build-tags: [sharded]
 

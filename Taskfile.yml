@@ -35,10 +35,18 @@ tasks:
 
   test:
     desc: Install what the tests need, then run every check
-    # Downloads go on while the linters compile.
-    deps: [lint, install:cluster, install:mongodb]
     cmds:
       - task: test:bundle
+      - task: test:beside-lint
+
+  # The tests often wait, and the linters run at a priority that takes only that time.
+  test:beside-lint:
+    internal: true
+    deps: [lint, test:suites]
+
+  test:suites:
+    internal: true
+    cmds:
       - task: test:go
       # Fuzzing compiles a package's imports again. The others' seeds run as tests.
       - { task: test:fuzz, vars: { FUZZ_IN: codec proto, FUZZ_TIME: 2s } }
@@ -49,7 +57,7 @@ tasks:
     deps: [install:lint, install:npm]
     cmds:
       - for: [., bench]
-        cmd: cd {{.ITEM}} && go vet ./... && "{{.LINT}}/golangci-lint" run --config "{{.ROOT_DIR}}/.golangci.yml"
+        cmd: cd {{.ITEM}} && nice -n 19 go vet ./... && nice -n 19 "{{.LINT}}/golangci-lint" run --config "{{.ROOT_DIR}}/.golangci.yml"
       - npm --prefix web run lint
       - npm --prefix web run typecheck
 
@@ -78,6 +86,7 @@ tasks:
           echo "go -C {{.ITEM}}"
           if ! go -C {{.ITEM}} -vet=off -parallel 4 -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
             grep -Ev '^ *(=== (RUN|PAUSE|CONT)|--- PASS)' "$log"
+            grep -E '^ *--- FAIL' "$log"
             exit 1
           fi
           grep '^ok' "$log"
@@ -151,7 +160,7 @@ tasks:
   install:lint:
     run: once
     status: ['test -x "{{.LINT}}/golangci-lint"']
-    cmd: GOBIN="{{.LINT}}" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@{{.LINT_VERSION}}
+    cmd: GOBIN="{{.LINT}}" nice -n 19 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@{{.LINT_VERSION}}
 
   install:npm:
     run: once
