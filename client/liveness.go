@@ -96,7 +96,7 @@ func (s *session) check() {
 		}
 	case !s.asked.IsZero():
 		wait = min(wait, time.Until(s.asked.Add(answerWait)))
-	case s.flow >= flowFrames:
+	case s.flow >= flowFrames || len(s.answers) > 0: // what was heard since may not have been the answer
 		wait = min(wait, time.Until(s.heard.Add(answerWait)))
 	}
 	if wait <= 0 {

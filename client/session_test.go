@@ -243,3 +243,17 @@ func TestMarksStayBoundedAsTheCursorMoves(t *testing.T) {
 		t.Error("a mark above the cursor was dropped")
 	}
 }
+
+func TestAnotherFrameIsNotTakenForTheAnswer(t *testing.T) {
+	t.Parallel()
+	s := newScript(t)
+	c := s.connect(Options{})
+	s.sync()
+	c.mu.Lock()
+	c.session.heartbeat = time.Hour
+	c.mu.Unlock()
+	go func() { _, _ = c.Publish(t.Context(), "a", nil, PublishOptions{}) }()
+	expect[*proto.Publish](s)
+	s.sync()
+	expect[*proto.Ping](s)
+}

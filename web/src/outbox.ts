@@ -46,6 +46,10 @@ export class Outbox {
     this.#maxPending = positive("maxPending", maxPending);
   }
 
+  get unanswered(): number {
+    return this.#calls.size;
+  }
+
   nextSeq(): number {
     return ++this.#seq;
   }

@@ -84,6 +84,7 @@ export class Session {
     this.watchdog = new Watchdog(
       () => this.#send({ type: "ping", seq: 0, padding: PADDING }),
       () => this.end(new BuzzError("timeout", "the server did not answer a probe")),
+      () => shared.outbox.unanswered > 0,
     );
     this.renewal = new Renewal(credentials, {
       ...shared,

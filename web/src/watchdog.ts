@@ -14,6 +14,7 @@ export class Watchdog {
   heartbeat = 25_000;
   readonly #ping: () => void;
   readonly #dead: () => void;
+  readonly #owed: () => boolean;
   #timer: Timer | undefined;
   #state: "quiet" | "expecting" | "probing" | "stopped" = "quiet";
   #due = Number.POSITIVE_INFINITY;
@@ -22,7 +23,9 @@ export class Watchdog {
   #heardAt = 0;
   #run = 0;
 
-  constructor(ping: () => void, dead: () => void) {
+  /** `owed` says whether a call still waits for its answer. */
+  constructor(ping: () => void, dead: () => void, owed: () => boolean) {
+    this.#owed = owed;
     this.#ping = ping;
     this.#dead = dead;
   }
@@ -33,7 +36,8 @@ export class Watchdog {
     const now = performance.now();
     this.#run = now - this.#heardAt < ANSWER_TIME ? this.#run + 1 : 1;
     this.#heardAt = now;
-    this.#watch("quiet", Math.min(this.heartbeat * 1.1, this.#run >= FLOW ? ANSWER_TIME : Number.POSITIVE_INFINITY));
+    const soon = this.#run >= FLOW || this.#owed();
+    this.#watch("quiet", Math.min(this.heartbeat * 1.1, soon ? ANSWER_TIME : Number.POSITIVE_INFINITY));
   }
 
   /** A frame of this size has been sent that should be answered. */
