@@ -40,9 +40,10 @@ var errGateFull = errors.New("too many handshakes")
 // making one wait holds the crowd in the listener's bounded queue. That costs a
 // client less than a refusal, after which it would start again without its ticket.
 type gate struct {
-	srv     *Server
-	limit   int64
-	limiter *rate.Limiter
+	srv       *Server
+	limit     int64
+	limiter   *rate.Limiter
+	collector collector
 
 	inProgress atomic.Int64
 	stuck      atomic.Bool  // no handshake has ended since patience ran out
@@ -143,7 +144,7 @@ func (g *gate) giveWay() {
 		time.Sleep(min(lag/4, maxGatePause))
 	}
 	if admitted%crowd == 0 && start-time.Duration(g.crowdAt.Swap(int64(start))) < time.Second {
-		collectAhead()
+		g.collector.ahead()
 	}
 }
 
