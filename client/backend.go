@@ -11,9 +11,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/buzz/buzz/proto"
 )
@@ -42,8 +44,8 @@ type Message struct {
 	Data        []byte
 	Priority    proto.Priority
 	Key         string
-	// ID makes a repeat within five minutes a duplicate. Only a message that has
-	// one is sent again after a lost connection.
+	// ID makes a repeat within five minutes a duplicate. After a lost connection,
+	// a message that may have been accepted is sent again only if it has one.
 	ID  string
 	TTL time.Duration
 	// Delete removes Key from the topic's current state.
@@ -102,6 +104,12 @@ func NewBackend(apiURL, apiKey string, opts BackendOptions) (*Backend, error) {
 
 // Credentials makes what a Client, or a browser, needs to connect.
 func (b *Backend) Credentials(ctx context.Context, req CredentialsRequest) (creds proto.Credentials, err error) {
+	// JSON would replace such bytes, and the token would name somebody else.
+	for _, name := range slices.Concat([]string{req.User, req.Device}, req.Subscribe, req.Publish, req.PublishHigh, req.SharedKeys) {
+		if !utf8.ValidString(name) {
+			return creds, proto.Errorf(proto.CodeInvalid, "%.80q is not UTF-8", name)
+		}
+	}
 	body := struct {
 		CredentialsRequest
 		TTL string `json:"ttl,omitempty"`

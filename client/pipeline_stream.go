@@ -47,13 +47,20 @@ func (p *pipeline) run() {
 // lost fails the publishes that can't safely be sent again, and rewinds to the rest.
 func (p *pipeline) lost(err error) {
 	p.lastErr = err
-	if refusal, ok := errors.AsType[*proto.Error](err); ok && refusal.Code.Advice() != proto.Retry {
+	refusal, refused := errors.AsType[*proto.Error](err)
+	if refused && refusal.Code.Advice() != proto.Retry {
 		p.failAll(err)
 		return
 	}
+	// A node that stops answers all that it has accepted before it says so.
+	untouched := refused && refusal.Code == proto.CodeShutdown
 	unconfirmed := because(ErrUnconfirmed, err)
 	for seq := p.head; seq < p.unsent; seq++ {
-		if !p.slot(seq).repeatable {
+		switch s := p.slot(seq); {
+		case s.repeatable:
+		case untouched:
+			s.written = false
+		default:
 			p.resolve(seq, Result{}, unconfirmed)
 		}
 	}

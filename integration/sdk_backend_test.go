@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -169,4 +170,37 @@ func TestBackendRefreshesAUserOfAnyName(t *testing.T) {
 	}
 	dialRaw(n, nil).hello(bystander).wantSubscribe("news", "")
 	wantRefusal(t, b.Refresh(patient(t), ""), proto.CodeInvalid)
+}
+
+func TestBackendOutlastsAGracefulRestart(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	b := n.backend()
+	must(b.Publish(patient(t), client.Message{Topic: "news"}))
+	sending, stop := context.WithCancel(patient(t))
+	full := make(chan struct{})
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		for i := 0; b.PublishAsync(sending, client.Message{Topic: "news"}, nil) == nil; i++ {
+			if i == 20_000 {
+				close(full)
+			}
+		}
+	})
+	receive(t, full)
+	n.restart()
+	stop()
+	sender.Wait()
+	if err := b.Flush(patient(t)); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBackendRefusesNamesThatJSONWouldChange(t *testing.T) {
+	t.Parallel()
+	b := startNode(t).backend()
+	for _, req := range []client.CredentialsRequest{{User: "\xff"}, {User: "ann", Device: "\xff"}, {User: "ann", SharedKeys: []string{"\xff"}}} {
+		_, err := b.Credentials(patient(t), req)
+		wantRefusal(t, err, proto.CodeInvalid)
+	}
 }
