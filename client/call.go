@@ -24,7 +24,13 @@ func (c *Client) Publish(ctx context.Context, topic string, data []byte, opts Pu
 		f.ID = c.idPrefix + strconv.FormatUint(c.ids.Add(1), 36)
 	}
 	op := call{frame: f, seq: &f.Seq, wait: c.opts.OfflineWait, repeatable: true}
-	op.check = func(l proto.Limits) error { return l.CheckPublish(f) }
+	called := time.Now()
+	op.check = func(l proto.Limits) error {
+		if opts.TTL > 0 { // the time offline counts
+			f.TTL = max(opts.TTL-time.Since(called), time.Millisecond)
+		}
+		return l.CheckPublish(f)
+	}
 	if opts.TTL > 0 {
 		op.wait = min(op.wait, opts.TTL)
 	}

@@ -257,3 +257,16 @@ func TestAnotherFrameIsNotTakenForTheAnswer(t *testing.T) {
 	s.sync()
 	expect[*proto.Ping](s)
 }
+
+func TestARetriedPublishHasWhatIsLeftOfItsTTL(t *testing.T) {
+	s := newScript(t)
+	c := s.connect(Options{})
+	go func() { _, _ = c.Publish(t.Context(), "a", nil, PublishOptions{TTL: time.Minute}) }()
+	expect[*proto.Publish](s)
+	time.Sleep(2 * time.Millisecond) // the wire counts milliseconds
+	_ = s.conn.CloseNow()
+	s.greet()
+	if ttl := expect[*proto.Publish](s).TTL; ttl <= 0 || ttl >= time.Minute {
+		t.Errorf("the ttl is %v", ttl)
+	}
+}
