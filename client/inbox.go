@@ -161,6 +161,7 @@ func (s *session) letter(l *proto.Letter, pushed bool) {
 func (s *session) hand(l *proto.Letter, r *receipts) {
 	c := s.c
 	switch {
+	case l.N <= r.acked: // acknowledged since this connection asked for it
 	case l.Flags&proto.HasMessage != 0:
 		r.handed, s.inbox.handling = l.N, true
 		c.mu.Unlock()
