@@ -74,3 +74,31 @@ test("with no handler nothing is acknowledged, and with manualAck only what the 
   await f.run(() => app.seen[0].ack());
   await waiting(f, [2]);
 });
+
+test("a message whose handler outlasts the connection comes once", async (t) => {
+  const f = await Fixture.open(t, browser);
+  await f.connect({});
+  await f.run(() => {
+    app.gate = Promise.withResolvers();
+    app.buzz.onMessage(() => app.gate.promise);
+  });
+  await send(f, [1]);
+  await f.received("user", [1]);
+  await f.offline();
+  await f.run(() => app.buzz.publish("sync", 0).then(app.gate.resolve));
+  await send(f, [2]);
+  await f.received("user", [1, 2]);
+  await waiting(f, []);
+});
+
+for (const transport of TRANSPORTS) {
+  test(`${transport}: closing takes the last acknowledgement with it`, async (t) => {
+    const f = await Fixture.open(t, browser);
+    await f.connect({ transport });
+    await f.run(() => app.buzz.onMessage((message) => message.text() === "3" && app.buzz.close()));
+    await send(f, [1, 2, 3, 4]);
+    await waiting(f, [4]);
+    await f.received("user", [1, 2, 3]);
+    await eventually(async () => assert.equal((await f.node.call("GET", `/v1/users/${f.grants.user}`)).online, false));
+  });
+}

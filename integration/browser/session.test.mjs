@@ -95,6 +95,47 @@ test("a fixed token's expiry is one final error, and a new token revives the cli
   assert.deepEqual(await f.run(() => app.errors), ["token_expired"]);
 });
 
+test("another user's credentials take effect at whatever moment they are set", async (t) => {
+  const f = await Fixture.open(t, browser);
+  const [ann, bob] = [await f.credentials({ user: "ann" }), await f.credentials({ user: "bob" })];
+  for (const first of [ann, { ...ann, token: "refused" }]) {
+    await f.run(
+      (first, bob) => {
+        const { send } = WebSocket.prototype;
+        WebSocket.prototype.send = function (hello) {
+          WebSocket.prototype.send = send;
+          this.send(hello);
+          app.buzz.setCredentials(bob);
+        };
+        app.buzz?.close();
+        app.connect({ credentials: first, transport: "websocket" });
+      },
+      first,
+      bob,
+    );
+    await f.expect(() => app.buzz.status.user, "bob");
+  }
+});
+
+test("a forbidden subscribe has its refetch even if the connection drops first", async (t) => {
+  const f = await Fixture.open(t, browser);
+  f.grants.subscribe = ["a"];
+  await f.connect({});
+  f.grants.subscribe = ["a", "b"];
+  await f.run(() => {
+    const { credentials } = app;
+    app.credentials = () => {
+      app.credentials = credentials;
+      app.asked = true;
+      return new Promise(() => {});
+    };
+    app.b = app.subscribe("b");
+  });
+  await f.expect(() => app.asked, true);
+  await f.offline();
+  await f.run(() => app.b.ready);
+});
+
 test("a dead endpoint is passed over, and a changed certificate brings new credentials", async (t) => {
   const f = await Fixture.open(t, browser);
   await f.run(() => {
@@ -141,6 +182,14 @@ test("bad calls fail by themselves, and the session goes on", async (t) => {
     "published",
     "duplicate",
   ]);
+  await assert.rejects(
+    f.run(() => app.buzz.publish("a", new Blob(["1"]))),
+    /invalid.*Blob/,
+  );
+  await assert.rejects(
+    f.run(() => app.buzz.subscribe("a", () => {})),
+    /invalid.*onEvent/,
+  );
   await f.run(() => app.buzz.publish("a", 0, { noEcho: true }));
   await f.publish("a", [1, 2]);
   await f.received("a", [1, 2]);
@@ -260,6 +309,7 @@ test("presence tells of joins and leaves, and makes up for those in a gap", asyn
   await f.node.stop();
   await f.run(() => app.other.close());
   await f.node.restart();
+  await f.cut(); // or the page would wait for a heartbeat to notice
   await told("+ann red", "+bob undefined", "-bob", "+cy red", "-cy");
   assert.deepEqual(await f.run(() => app.room.members.map((m) => m.user)), ["ann"]);
 });

@@ -155,12 +155,13 @@ export class Client {
 
   /** Ends the client for good. Unanswered publishes and requests fail. */
   close(): void {
+    if (this.#open.signal.aborted) return;
     const error = new BuzzError("closed", "the client was closed");
-    this.#shared.inbox.reading?.finish();
     this.#announce({ state: "closed" });
     this.#open.abort(error);
     this.#shared.outbox.fail(error);
-    this.#connector.stop();
+    this.#shared.dispatcher.stop();
+    this.#connector.stop(this.#shared.inbox.reading?.finish());
     for (const interest of [this.#shared.user, ...this.#shared.interests]) interest.end(error);
     this.#shared.interests.clear();
   }

@@ -64,9 +64,11 @@ export class Connector {
     else this.#interrupt();
   }
 
-  stop(): void {
+  /** The connection is kept until `when`, if that is given. */
+  stop(when?: Promise<void>): void {
     this.#stopped = true;
-    this.#interrupt();
+    if (when) void when.then(() => this.#interrupt());
+    else this.#interrupt();
   }
 
   #interrupt(): void {

@@ -14,6 +14,7 @@ export class Dispatcher {
   readonly #report: (error: unknown) => void;
   readonly #notices: (() => unknown)[] = [];
   #running = false;
+  #stopped = false;
   /** Kept between runs, because a stream's buffered chunks can follow each other with no turn between. */
   #spent = 0;
 
@@ -31,11 +32,16 @@ export class Dispatcher {
     if (!this.#running) void this.#run();
   }
 
+  /** No handler is called after this. */
+  stop(): void {
+    this.#stopped = true;
+  }
+
   async #run(): Promise<void> {
     this.#running = true;
     let busyTimer: ReturnType<typeof setInterval> | undefined;
     let sliceStart = performance.now() - this.#spent;
-    for (;;) {
+    while (!this.#stopped) {
       const { inflow } = this;
       try {
         const result = this.#notices.length > 0 ? this.#notices.shift()?.() : inflow ? inflow.step() : IDLE;

@@ -12,6 +12,8 @@ const ENDS_PAGE = 2;
 const MORE_WAITS = 4;
 /** The least milliseconds before an acknowledgement that nothing else carries. */
 const ACK_REST = 20;
+/** How long a client that is closing keeps its connection for the last one. */
+const ACK_GRACE = 1000;
 
 /** The app's side of the user's events. */
 export interface Recipient {
@@ -109,6 +111,9 @@ class Reading {
   #request: { seq: number; body: Request } | undefined;
   #resting = false;
   #failures = 0;
+  #handling = false;
+  /** Set once the client is closing, and aborted when the server has every acknowledgement. */
+  #closing: AbortController | undefined;
 
   constructor(inbox: Inbox, receipts: Receipts, line: Line) {
     this.#inbox = inbox;
@@ -119,21 +124,31 @@ class Reading {
 
   /** Sends a request, if one is due and none is under way. */
   sync(): void {
+    if (!this.#owes()) this.#closing?.abort();
     if (this.#request || this.#line.signal.aborted) return;
     const { acked, confirmed } = this.#receipts;
     let body: Request = {};
-    if (!this.#awaiting && (this.#wanted || this.#known > this.#position) && this.#inbox.recipient.listening()) {
+    if (!this.#awaiting && (this.#wanted || this.#known > this.#position) && this.#listening()) {
       body = { read: true, start: !this.#started, after: this.#position, known: this.#known };
       [this.#started, this.#awaiting, this.#wanted, this.#known] = [true, true, false, 0];
-    } else if (acked === confirmed || this.#resting) return;
+    } else if (acked === confirmed || (this.#resting && !this.#closing)) return;
     if (acked > confirmed) body.ack = acked;
     this.#request = { seq: this.#line.request(toBytes(body)), body };
   }
 
-  /** Sends the last acknowledgement of a client that is closing, without waiting its turn. */
-  finish(): void {
-    const { acked, confirmed } = this.#receipts;
-    if (acked > Math.max(confirmed, this.#request?.body.ack ?? 0)) this.#line.request(toBytes({ ack: acked }));
+  /** Hands over no more. If an acknowledgement is owed, the promise says when the connection may go. */
+  finish(): Promise<void> | undefined {
+    this.#closing = new AbortController();
+    this.sync();
+    return this.#owes() ? sleep(ACK_GRACE, this.#closing.signal) : undefined;
+  }
+
+  #owes(): boolean {
+    return !this.#line.signal.aborted && (this.#handling || this.#receipts.acked > this.#receipts.confirmed);
+  }
+
+  #listening(): boolean {
+    return !this.#closing && this.#inbox.recipient.listening();
   }
 
   /** Takes the answer to a request, and returns false if it was not one of the inbox's. */
@@ -162,9 +177,10 @@ class Reading {
     const { n, after, flags } = letter;
     const next = after <= this.#position && this.#position < n && (this.#settled || !pushed);
     this.#known = Math.max(this.#known, n);
-    if (next && this.#inbox.recipient.listening()) {
-      this.#position = n;
+    if (next && this.#listening()) {
+      [this.#position, this.#handling] = [n, true];
       await this.#hand(letter);
+      this.#handling = false;
     }
     if (flags & ENDS_PAGE) {
       [this.#settled, this.#awaiting] = [true, false];
@@ -175,6 +191,7 @@ class Reading {
 
   async #hand(letter: Frame<"letter">): Promise<void> {
     const [receipts, { recipient }] = [this.#receipts, this.#inbox];
+    if (letter.n <= receipts.acked) return; // acknowledged since this connection asked for it
     const ack = () => {
       receipts.acked = Math.max(receipts.acked, letter.n);
       this.#inbox.reading?.sync();

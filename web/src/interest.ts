@@ -60,6 +60,7 @@ export class Interest {
     if (utf8.encode(checkText("pattern", pattern)).length > MAX_PATTERN) {
       throw new BuzzError("too_large", `the pattern is over ${MAX_PATTERN} bytes`);
     }
+    if (typeof options === "function") throw new BuzzError("invalid", "a handler goes in the options: { onEvent }");
     const { maxRate = Number.POSITIVE_INFINITY } = options;
     if (!(maxRate > 0)) throw new BuzzError("invalid", "maxRate must be a positive number of events a second");
     this.pattern = pattern;

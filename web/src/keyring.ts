@@ -9,6 +9,8 @@ const MAX_REPEATS = 3;
 /** Holds the credentials between connections, so that a reconnect needs no call to the app's backend. */
 export class Keyring {
   #source: CredentialsSource;
+  /** What this source has given. A session may still be running on an earlier one's. */
+  #given = new WeakSet<Credentials>();
   #cached: Credentials | undefined;
   #expires = Number.POSITIVE_INFINITY;
   #doubted = false;
@@ -30,11 +32,13 @@ export class Keyring {
 
   replace(source: CredentialsSource): void {
     this.#source = checkSource(source);
+    this.#given = new WeakSet();
     this.#cached = this.#refused = undefined;
   }
 
   /** The server has accepted these credentials, for `expiresIn` milliseconds or, if 0, for good. */
   accept(credentials: Credentials, expiresIn: number): void {
+    if (!this.#given.has(credentials)) return;
     if (credentials !== this.#cached) this.#doubted = false;
     this.#cached = credentials;
     this.#expires = Date.now() + (expiresIn || Number.POSITIVE_INFINITY);
@@ -42,6 +46,7 @@ export class Keyring {
   }
 
   refuse(credentials: Credentials, error: BuzzError): void {
+    if (!this.#given.has(credentials)) return;
     this.#cached = undefined;
     this.#refused = { token: credentials.token ?? "", error, repeats: 0 };
   }
@@ -73,6 +78,13 @@ export class Keyring {
 
   /** Asks the source. An answer that comes after `signal` is aborted is dropped. */
   async fetch(signal: AbortSignal): Promise<Credentials> {
+    const given = this.#given;
+    const credentials = await this.#ask(signal);
+    given.add(credentials);
+    return credentials;
+  }
+
+  async #ask(signal: AbortSignal): Promise<Credentials> {
     const source = this.#source;
     if (typeof source !== "function") return source;
     const call = new AbortController();

@@ -26,6 +26,7 @@ export function toBytes(value: unknown): Uint8Array {
   if (value instanceof ArrayBuffer) return new Uint8Array(value).slice();
   if (value === undefined) return new Uint8Array();
   try {
+    if (value instanceof Blob) throw new TypeError("it is a Blob, so give its arrayBuffer()");
     const json = JSON.stringify(value);
     if (json === undefined) throw new TypeError(`it is a ${typeof value}`);
     return utf8.encode(json);

@@ -42,7 +42,7 @@ export class Attendance implements Presence {
     let spoilt = false;
     const subscription = this.#subscribe(this.#pattern, {
       state: true,
-      onError: (error) => (this.#options.onError ?? console.error)(error),
+      onError: this.#options.onError,
       onEvent: (event) => {
         if (!list) return this.#change(member(event), !event.deleted);
         return event.deleted ? list.delete(event.key) : list.set(event.key, member(event));

@@ -257,8 +257,10 @@ export class Session {
         this.subscribe(interest),
       );
     } else if (error.code === "forbidden" && route.stage === "requested" && keyring.renewable && !interest.refetched) {
-      interest.refetched = true;
-      this.renewal.request(() => this.subscribe(interest));
+      this.renewal.request(() => {
+        interest.refetched = true;
+        this.subscribe(interest);
+      });
     } else {
       interests.delete(interest);
       interest.end(error);
