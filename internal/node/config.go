@@ -104,6 +104,8 @@ func (c *Config) check() error {
 		_, _, err := splitAddr(listener[1])
 		require(err == nil, "--%s is %q, not HOST:PORT", listener[0], listener[1])
 	}
+	require(!samePort(c.Listen, c.APIListen) && !samePort(c.Listen, c.Cluster.ClusterListen) && !samePort(c.APIListen, c.Cluster.ClusterListen),
+		"--listen, --api-listen and --cluster-listen need different ports")
 	for _, pattern := range c.PublicSubscribe {
 		require(!proto.Reserved(pattern), "--public-subscribe: topics that start with $ can't be public")
 	}
@@ -124,6 +126,14 @@ func splitAddr(addr string) (host string, port int, err error) {
 	}
 	n, err := strconv.ParseUint(digits, 10, 16)
 	return host, int(n), err
+}
+
+// samePort reports whether two listeners are sure to be in each other's way.
+func samePort(a, b string) bool {
+	hostA, portA, errA := splitAddr(a)
+	hostB, portB, errB := splitAddr(b)
+	all := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+	return errA == nil && errB == nil && portA != 0 && portA == portB && (hostA == hostB || all(hostA) || all(hostB))
 }
 
 // mayBeZero lists the numbers for which 0 makes sense though it is not the default.

@@ -1,10 +1,12 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/buzz/buzz/certs"
@@ -16,6 +18,9 @@ func (c *Config) checkURLs() error {
 		u, err := url.Parse(c.PublicURL)
 		if err != nil || u.Hostname() == "" || strings.TrimSuffix(c.PublicURL, "/") != "https://"+u.Host {
 			return fmt.Errorf("--public-url is %q, not https://HOST or https://HOST:PORT", c.PublicURL)
+		}
+		if port, err := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16); err != nil || port == 0 {
+			return fmt.Errorf("--public-url has the port %s, which is not from 1 to 65535", u.Port())
 		}
 	}
 	if c.WebSocketURL != "" {

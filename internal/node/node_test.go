@@ -64,6 +64,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"--listen: ":                            func(c *Config) { c.Listen = busy.Addr().String() },
 		"--api-listen: ":                        func(c *Config) { c.APIListen = strings.TrimPrefix(busy.APIURL(), "http://") },
 		"--public-url":                          func(c *Config) { c.PublicURL = "https://push.test/path" },
+		"need different ports":                  func(c *Config) { c.Listen, c.APIListen = ":4433", "127.0.0.1:4433" },
+		"--public-url has the port":             func(c *Config) { c.PublicURL = "https://push.test:99999" },
 		"--websocket-url":                       func(c *Config) { c.WebSocketURL = "https://push.test/buzz" },
 		"public-subscribe":                      func(c *Config) { c.PublicSubscribe = []string{"a..b"} },
 		"can't be public":                       func(c *Config) { c.PublicSubscribe = []string{"$user.>"} },
