@@ -6,10 +6,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -70,6 +72,7 @@ func Run(ctx context.Context, args []string, stdio Stdio) int {
 }
 
 func newParser(ctx context.Context, into *commands, stdio Stdio) *kong.Kong {
+	dropEmptyVariables()
 	return kong.Must(into,
 		kong.Name("buzz"),
 		kong.Description("A self-hosted edge push service over QUIC."),
@@ -79,6 +82,16 @@ func newParser(ctx context.Context, into *commands, stdio Stdio) *kong.Kong {
 		kong.Bind(stdio),
 		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
 	)
+}
+
+// dropEmptyVariables makes BUZZ_DATA=$UNSET mean the default. kong would take
+// it for a value, and a node with no directory keeps nothing.
+func dropEmptyVariables() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "BUZZ_") {
+			_ = os.Unsetenv(name)
+		}
+	}
 }
 
 // exactString keeps an argument's bytes, where kong would replace those that are not UTF-8.

@@ -2,10 +2,13 @@ package cli
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -64,7 +67,7 @@ func TestBadConfigFilesNameTheKey(t *testing.T) {
 
 func TestResumedEventsWaitForConnected(t *testing.T) {
 	var out bytes.Buffer
-	p := &printer{stdio: Stdio{Out: &out, Err: io.Discard}, json: true}
+	p := newPrinter(Stdio{Out: &out, Err: io.Discard}, true, nil)
 	subs := newSubscriptions([]string{"a.*", "a.b"}, p)
 	subs.confirm(1)
 	subs.confirm(0)
@@ -74,6 +77,7 @@ func TestResumedEventsWaitForConnected(t *testing.T) {
 	subs.confirm(0)
 	p.event(client.Event{Topic: "a.b", Key: "k", Deleted: true})
 	p.state(client.State{Status: client.Connected})
+	p.out.flush()
 	const want = `{"type":"connected"}
 {"type":"subscribed","topic":"a.*"}
 {"type":"subscribed","topic":"a.b"}
@@ -84,5 +88,79 @@ func TestResumedEventsWaitForConnected(t *testing.T) {
 `
 	if out.String() != want {
 		t.Errorf("got\n%s", &out)
+	}
+}
+
+func TestWhatALostSessionReceivedIsNotHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out bytes.Buffer
+		p := newPrinter(Stdio{Out: &out, Err: io.Discard}, false, nil)
+		p.state(client.State{Status: client.Connected})
+		p.state(client.State{Status: client.Disconnected, Err: errors.New("lost")})
+		borrowed := []byte("1")
+		p.event(client.Event{Topic: "a", Data: borrowed})
+		borrowed[0] = '2'
+		time.Sleep(time.Second)
+		if p.out.flush(); out.String() != "a 1\n" {
+			t.Errorf("got %q", &out)
+		}
+	})
+}
+
+// slowWriter takes a second over each write, and fails from the one numbered failAt.
+type slowWriter struct {
+	writes []string
+	failAt int
+}
+
+func (w *slowWriter) Write(p []byte) (int, error) {
+	time.Sleep(time.Second)
+	if len(w.writes) == w.failAt {
+		return 0, io.ErrClosedPipe
+	}
+	w.writes = append(w.writes, string(p))
+	return len(p), nil
+}
+
+func TestWaitingLinesShareAWriteAndOnlyWrittenOnesAreAcknowledged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		to := &slowWriter{failAt: 2}
+		var failure error
+		var acknowledged string
+		o := newOutput(to, func(err error) { failure = err })
+		for _, burst := range []string{"1", "23", "4", "5"} {
+			for _, n := range burst {
+				o.add([]byte{byte(n), '\n'}, func() { acknowledged = string(n) })
+			}
+			if synctest.Wait(); burst != "1" {
+				o.flush()
+			}
+		}
+		if !slices.Equal(to.writes, []string{"1\n", "2\n3\n"}) || acknowledged != "3" || failure == nil {
+			t.Errorf("wrote %q, acknowledged %s, failed with %v", to.writes, acknowledged, failure)
+		}
+	})
+}
+
+func FuzzLinesAreJSON(f *testing.F) {
+	for _, seed := range []string{"", "plain", `"q\`, "a\tb\n", "\u2028", "\xff", "房间.😀", "<&>\x7f"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, s string) {
+		text := (&line{Type: "event", Topic: s, data: []byte(s)}).appendJSON(nil)
+		var got struct{ Topic string }
+		if err := json.Unmarshal(text, &got); err != nil || got.Topic != string([]rune(s)) || bytes.IndexByte(text, '\n') != len(text)-1 {
+			t.Errorf("%v: %s", err, text)
+		}
+	})
+}
+
+func TestAnEmptyVariableIsUnset(t *testing.T) {
+	for _, name := range []string{"BUZZ_DATA", "BUZZ_LISTEN", "BUZZ_MAX_KEYS", "BUZZ_PLAIN_TCP"} {
+		t.Setenv(name, "")
+	}
+	c, err := parseWithFile(t, "max-keys = 7", "serve")
+	if s := c.Serve; err != nil || s.Data != "./buzz-data" || s.Listen != "127.0.0.1:4433" || s.Topics.MaxKeys != 7 {
+		t.Errorf("%v: data %q, listen %q, max-keys %d", err, s.Data, s.Listen, s.Topics.MaxKeys)
 	}
 }

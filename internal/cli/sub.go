@@ -41,8 +41,7 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	out := &printer{stdio: stdio, json: c.JSON, fail: fail}
-	defer out.release()
+	out := newPrinter(stdio, c.JSON, fail)
 	subs := newSubscriptions(c.Topics, out)
 	request := client.CredentialsRequest{User: cmp.Or(c.User, "buzz-sub-"+rand.Text()), Device: c.Device, Subscribe: subs.patterns}
 	conn, err := client.Connect(client.Options{
@@ -53,11 +52,12 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 			}
 			return creds, err
 		},
-		Transport: c.Transport,
-		TLS:       trust,
-		OnState:   out.state,
-		OnMessage: out.event,
-		ManualAck: true,
+		Transport:  c.Transport,
+		TLS:        trust,
+		OnState:    out.state,
+		OnMessage:  out.event,
+		ManualAck:  true,
+		BorrowData: true,
 		OnGap: func(g client.Gap) {
 			if c.User != "" { // nothing is ever sent to a made-up user
 				out.gap(g)
@@ -69,10 +69,13 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 		return err
 	}
 	defer conn.Close()
-	if <-running.Done(); ctx.Err() != nil {
-		return nil
+	<-running.Done()
+	// The last lines go out while the session can still acknowledge them.
+	unread := out.close()
+	if err := context.Cause(running); !errors.Is(err, context.Cause(ctx)) {
+		return err
 	}
-	return context.Cause(running)
+	return unread
 }
 
 // subscriptions prints an event that matches several patterns once, for the first of them.
