@@ -194,8 +194,10 @@ func (r *Revoker) remember(rev revocation) {
 	}
 }
 
-// Export gives the requests for Handle that bring up to date a node which has no store to read.
-func (r *Revoker) Export() (requests [][]byte) {
+// Linked must be called at each new link to a node, since either may have missed a
+// broadcast. It gives the requests for that node's Handle, if there is no store to read.
+func (r *Revoker) Linked() (requests [][]byte) {
+	r.MembersChanged()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for revs := range slices.Chunk(r.recent, reloadPage) {

@@ -37,7 +37,13 @@ func (l *log) unannounced(now uint64) int {
 
 // setAlarm needs mu.
 func (b *box) setAlarm() {
-	if b.log == nil || !b.cfg.Hooks.Wants(webhook.Unacknowledged) {
+	if !b.cfg.Hooks.Wants(webhook.Unacknowledged) {
+		return
+	}
+	if b.log == nil { // it was never needed, or the store has failed
+		if b.stored {
+			b.wakeIn(b.user, alarmRetry)
+		}
 		return
 	}
 	if i := b.log.unannounced(now()); i < len(b.log.entries) {
@@ -69,7 +75,7 @@ func (s *Service) ring(user string) {
 		return // the new home's sweep sets its own
 	}
 	if s.enqueue(user, job{task: func(b *box) {
-		if !b.announce() {
+		if b.stored = true; !b.announce() {
 			retry()
 		}
 	}}) != nil {

@@ -42,11 +42,12 @@ func (b *box) accept(sends []*send) {
 		outcomes []outcome
 		letters  []proto.Letter
 	)
+	giveBack := b.writing.take(sends)
 	err := b.withLog(func(l *log) (err error) {
 		outcomes, letters, err = b.store(l, sends)
 		return err
 	})
-	if err != nil {
+	if giveBack(); err != nil {
 		fail(sends, err)
 		return
 	}
@@ -116,6 +117,7 @@ func (b *box) store(l *log, sends []*send) (outcomes []outcome, letters []proto.
 		return outcomes, nil, nil
 	}
 	row.Value = appendEntries(nil, l.entries[len(l.entries)-len(letters):])
+	b.stored = true
 	began := time.Now()
 	refused, err := b.cfg.Store.Write(context.Background(), store.Inboxes, []store.Op{store.Insert(row)}, store.Synced)
 	switch {

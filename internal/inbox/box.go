@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/buzz/buzz/internal/topic"
@@ -23,9 +24,14 @@ var errOutdated = errors.New("the inbox has changed")
 // box is the work for one user. Its goroutine lives while there is any.
 type box struct {
 	*Service
-	user  string
-	queue []job // guarded by Service.mu
-	log   *log  // nil until it is loaded
+	user string
+	log  *log // nil until it is loaded
+	// stored says that the store may have messages for which no alarm is set.
+	stored bool
+
+	// Guarded by Service.mu. called is rung for each job for the home, once the box has forwarded.
+	queue  []job
+	called chan struct{}
 }
 
 // job is a send or a task.
@@ -38,8 +44,12 @@ type send struct {
 	proto.Publish
 	// arrived says that another node took this one for the user's home.
 	arrived bool
+	payload *payload // nil unless it is large
 	done    func(topic.Receipt, error)
 }
+
+// forHome reports whether j is to be done here, wherever the user's home now is.
+func (j job) forHome() bool { return j.send == nil || j.send.arrived }
 
 func (j job) size() int {
 	if j.send == nil {
@@ -54,17 +64,21 @@ func (s *Service) enqueue(user string, j job) error {
 	switch {
 	case s.life.Err() != nil:
 		return proto.Errorf(proto.CodeShutdown, "the node is stopping").After(time.Second)
-	case s.jobs >= maxJobs || s.bytes >= maxJobBytes:
+	case !s.backlog.admit(j):
 		return proto.Errorf(proto.CodeOverloaded, "too many calls are waiting for the store").After(100 * time.Millisecond)
 	}
-	s.jobs, s.bytes = s.jobs+1, s.bytes+j.size()
 	b := s.boxes[user]
 	if b == nil {
 		b = &box{Service: s, user: user}
 		s.boxes[user] = b
 		s.running.Go(b.run)
 	}
-	b.queue = append(b.queue, j)
+	if b.queue = append(b.queue, j); j.forHome() {
+		select {
+		case b.called <- struct{}{}:
+		default:
+		}
+	}
 	return nil
 }
 
@@ -88,49 +102,82 @@ func errCancelled() error {
 
 func (b *box) run() {
 	b.log, _ = b.logs.GetIfPresent(b.user)
-	for {
-		task, sends := b.next()
-		switch {
-		case task != nil:
-			task(b)
-		case sends == nil:
-			return
-		case sends[0].arrived || b.owns(b.user):
-			b.accept(sends)
-		default:
-			b.forward(sends)
-		}
-		b.tidy()
+	for batch := b.next(nil); batch != nil; batch = b.next(batch) {
+		b.work(batch)
 	}
 }
 
-// next takes a task or a batch of sends. If there is neither, it retires the box.
-func (b *box) next() (task func(*box), sends []*send) {
+// work does one task, or some sends.
+func (b *box) work(batch []job) {
+	defer b.tidy()
+	if task := batch[0].task; task != nil {
+		task(b)
+		return
+	}
+	sends := make([]*send, len(batch))
+	for i, j := range batch {
+		sends[i] = j.send
+	}
+	if sends[0].arrived || b.owns(b.user) {
+		b.accept(sends)
+	} else {
+		b.forward(sends)
+	}
+}
+
+// next follows one batch with another. If there is none, it retires the box.
+func (b *box) next(finished []job) []job {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.queue) == 0 {
-		delete(b.boxes, b.user)
-		b.setAlarm()
-		if b.log == nil || len(b.log.entries) == 0 {
-			b.logs.Invalidate(b.user)
-		} else {
-			b.logs.Set(b.user, b.log)
-		}
-		return nil, nil
+	if b.release(finished); len(b.queue) > 0 {
+		return b.take(0)
 	}
-	first, n, bytes := b.queue[0], 1, b.queue[0].size()
-	if first.send != nil {
-		sends = append(sends, first.send)
-		for _, j := range b.queue[1:] {
-			if j.send == nil || j.send.arrived != first.send.arrived || bytes+j.size() > batchBytes {
-				break
-			}
-			sends, n, bytes = append(sends, j.send), n+1, bytes+j.size()
+	delete(b.boxes, b.user)
+	b.setAlarm()
+	if b.log == nil || len(b.log.entries) == 0 {
+		b.logs.Invalidate(b.user)
+	} else {
+		b.logs.Set(b.user, b.log)
+	}
+	return nil
+}
+
+// nextForHome is next for a box that is forwarding: it passes over this node's own sends.
+func (b *box) nextForHome(finished []job) []job {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.release(finished); b.called == nil {
+		b.called = make(chan struct{}, 1)
+	}
+	if i := slices.IndexFunc(b.queue, job.forHome); i >= 0 {
+		return b.take(i)
+	}
+	return nil
+}
+
+func (b *box) release(finished []job) {
+	for _, j := range finished {
+		b.backlog.release(j)
+	}
+}
+
+// take removes the batch that starts at i from the queue. It needs mu.
+func (b *box) take(i int) []job {
+	first, end := b.queue[i], i+1
+	for bytes := first.size(); first.send != nil && end < len(b.queue); end++ {
+		j := b.queue[end]
+		if bytes += j.size(); j.send == nil || j.send.arrived != first.send.arrived || bytes > batchBytes {
+			break
 		}
 	}
-	clear(b.queue[:n])
-	b.queue, b.jobs, b.bytes = b.queue[n:], b.jobs-n, b.bytes-bytes
-	return first.task, sends
+	batch := slices.Clone(b.queue[i:end])
+	if i > 0 {
+		b.queue = slices.Delete(b.queue, i, end)
+	} else {
+		clear(b.queue[:end])
+		b.queue = b.queue[end:]
+	}
+	return batch
 }
 
 // withLog runs step on the user's log. A step may change the log before it

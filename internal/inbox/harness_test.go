@@ -41,7 +41,7 @@ func start(t *testing.T, db store.Store, changes ...func(*Config)) *Service {
 	homes := new(lone)
 	c := Config{
 		Settings: Settings{InboxMessages: 10000, InboxBytes: 1 << 20, InboxAge: 24 * time.Hour},
-		Store:    db, Workers: 8, Memory: 1 << 20, DedupeWindow: 5 * time.Minute, Homes: homes, Log: slog.New(slog.DiscardHandler),
+		Store:    db, Workers: 8, Memory: 1 << 20, Backlog: 16 << 20, DedupeWindow: 5 * time.Minute, Homes: homes, Log: slog.New(slog.DiscardHandler),
 	}
 	for _, change := range changes {
 		change(&c)

@@ -6,8 +6,8 @@ package inbox
 
 import (
 	"context"
+	"hash/maphash"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,12 +17,6 @@ import (
 	"github.com/buzz/buzz/internal/topic"
 	"github.com/buzz/buzz/internal/webhook"
 	"github.com/buzz/buzz/proto"
-)
-
-// Bounds on the work that waits for the store.
-const (
-	maxJobs     = 32 << 10
-	maxJobBytes = 128 << 20
 )
 
 // Settings are what an operator can set. The tags give each flag's default and help.
@@ -41,10 +35,10 @@ type Config struct {
 	Shared bool
 	// Workers is how many users' calls to the store may be in progress.
 	Workers int
-	// Memory is the budget for caches, in bytes.
-	Memory       int64
-	DedupeWindow time.Duration
-	Homes        Homes
+	// Memory is the budget for caches, and Backlog for sends that wait, in bytes.
+	Memory, Backlog int64
+	DedupeWindow    time.Duration
+	Homes           Homes
 	// Hooks may be nil.
 	Hooks *webhook.Sender
 	Log   *slog.Logger
@@ -67,22 +61,26 @@ type Service struct {
 	mutes   *otter.Cache[string, mutes]
 	workers chan struct{}
 	moved   chan struct{} // homes have changed since the last sweep
+	// These are apart, or two nodes that forward to each other could take all the room.
+	writing, forwarding copies
 
 	life    context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu          sync.Mutex
-	boxes       map[string]*box // of users who have work in progress
-	alarms      map[string]*time.Timer
-	jobs, bytes int
+	mu      sync.Mutex
+	boxes   map[string]*box // of users who have work in progress
+	alarms  map[string]*time.Timer
+	backlog backlog
 }
 
 // New makes a Service. Its Handlers must be registered with the cluster.
 func New(cfg Config) *Service {
 	s := &Service{
 		cfg: cfg, workers: make(chan struct{}, cfg.Workers), moved: make(chan struct{}, 1),
-		boxes: map[string]*box{}, alarms: map[string]*time.Timer{},
+		writing: newCopies(cfg.Backlog / 8), forwarding: newCopies(cfg.Backlog / 8),
+		backlog: backlog{budget: int(cfg.Backlog), seed: maphash.MakeSeed(), payloads: map[uint64]*payload{}},
+		boxes:   map[string]*box{}, alarms: map[string]*time.Timer{},
 		logs: otter.Must(&otter.Options[string, *log]{
 			MaximumWeight: uint64(cfg.Memory / 4 * 3),
 			Weigher:       func(_ string, l *log) uint32 { return l.weight() },
@@ -127,9 +125,7 @@ func (s *Service) HomesMoved() {
 func (s *Service) Send(p *topic.Publication, done func(topic.Receipt, error)) {
 	switch {
 	case s.cfg.Store != nil:
-		m := &send{Publish: p.Publish, done: done}
-		m.Data = slices.Clone(m.Data)
-		if err := s.enqueue(p.User, job{send: m}); err != nil {
+		if err := s.enqueue(p.User, job{send: &send{Publish: p.Publish, done: done}}); err != nil {
 			done(topic.Receipt{}, err)
 		}
 	case p.Flags&proto.Durable != 0:

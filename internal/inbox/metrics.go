@@ -8,6 +8,6 @@ func (s *Service) Collector() prometheus.Collector {
 	return prometheus.NewGaugeFunc(opts, func() float64 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return float64(s.jobs)
+		return float64(s.backlog.jobs)
 	})
 }

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -63,12 +64,11 @@ func (s *Service) SetMuted(ctx context.Context, user, category string, muted boo
 		op, categories = store.Put(store.Row{Key: key}), append(categories, category)
 		slices.Sort(categories)
 	}
-	if _, err := s.cfg.Store.Write(ctx, store.Preferences, []store.Op{op}, store.Synced); err != nil {
-		return nil, err
-	}
+	// A write that fails may have happened, so it is announced too.
+	_, err = s.cfg.Store.Write(ctx, store.Preferences, []store.Op{op}, store.Synced)
 	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
 	defer cancel()
-	return categories, s.cfg.Homes.Broadcast(ctx, forgetCall, []byte(user))
+	return categories, cmp.Or(err, s.cfg.Homes.Broadcast(ctx, forgetCall, []byte(user)))
 }
 
 func (b *box) cachedMutes() ([]string, error) {

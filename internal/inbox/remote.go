@@ -64,7 +64,27 @@ func callHome[A any](ctx context.Context, s *Service, name, user string, q any) 
 }
 
 // forward passes sends to the user's home. The next batch waits, which keeps the order.
+// The home's jobs don't: it may move here meanwhile, or be waiting for this node in turn.
 func (b *box) forward(sends []*send) {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		b.passOn(sends)
+	}()
+	for {
+		for batch := b.nextForHome(nil); batch != nil; batch = b.nextForHome(batch) {
+			b.work(batch)
+		}
+		select {
+		case <-answered:
+			return
+		case <-b.called:
+		}
+	}
+}
+
+func (b *box) passOn(sends []*send) {
+	defer b.forwarding.take(sends)()
 	ctx, cancel := context.WithTimeout(context.Background(), forwardTimeout)
 	defer cancel()
 	outcomes, err := callHome[[]outcome](ctx, b.Service, sendCall, b.user, sends)

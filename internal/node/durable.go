@@ -24,6 +24,12 @@ const (
 	maxCache   = 256 << 20
 )
 
+// Sends that wait for the store get backlogShare percent, but always room for two full batches.
+const (
+	backlogShare           = 10
+	minBacklog, maxBacklog = 16 << 20, 128 << 20
+)
+
 // StoreDir is where the embedded store is in a data directory.
 func StoreDir(data string) string { return filepath.Join(data, "store") }
 
@@ -100,12 +106,13 @@ func (n *Node) startFeatures() (err error) {
 		return err
 	}
 	n.homes.Handle(auth.RevokeCall, n.revoker.Handle)
-	n.homes.Share(auth.RevokeCall, n.revoker.Export)
+	n.homes.Share(auth.RevokeCall, n.revoker.Linked)
 	n.homes.OnOwnership(n.revoker.MembersChanged)
 
 	n.inbox = inbox.New(inbox.Config{
 		Settings: c.Inbox, Store: n.store, Shared: c.sharesStore(), Workers: max(c.Storage.StoreCalls/8, 1),
-		Memory: c.cacheSize(), DedupeWindow: c.Topics.DedupeWindow, Homes: n.homes, Hooks: n.hooks, Log: c.Log,
+		Memory: c.cacheSize(), Backlog: min(max(c.Memory.share(backlogShare), minBacklog), maxBacklog),
+		DedupeWindow: c.Topics.DedupeWindow, Homes: n.homes, Hooks: n.hooks, Log: c.Log,
 	})
 	for name, handler := range n.inbox.Handlers() {
 		n.homes.Handle(name, handler)
