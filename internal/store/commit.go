@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -122,10 +123,13 @@ func (q *writeQueue) take() []*write {
 }
 
 func (db *DB) commit(t Table, group []*write, d Durability) {
-	total := 0
+	total, full := 0, db.backend.room()
 	for _, w := range group {
 		if w.abandoned.Load() {
 			w.ops = nil
+		} else if full != nil && slices.ContainsFunc(w.ops, Op.adds) {
+			w.ops, w.err = nil, full
+			db.failed.Add(1)
 		}
 		total += len(w.ops)
 	}
@@ -151,7 +155,7 @@ func (db *DB) commit(t Table, group []*write, d Durability) {
 			w.refused = append(w.refused, refused[0]-first)
 		}
 		first += len(w.ops)
-		w.err = err
+		w.err = cmp.Or(w.err, err)
 		if w.ended.Swap(true) {
 			db.queues[t][d].overdue.Add(-1)
 		}

@@ -30,6 +30,8 @@ type backend interface {
 	writers() int
 	// stalled says, without waiting, why a write would not finish.
 	stalled() error
+	// room says why no new data is taken.
+	room() error
 	close() error
 }
 

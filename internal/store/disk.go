@@ -45,7 +45,7 @@ func (d *disk) room() error {
 	}
 	usage, err := d.GetDiskUsage(d.dir)
 	if err != nil {
-		return err
+		return unavailable("the free space under --data is unknown: %v", err)
 	}
 	low := usage.AvailBytes < min(reserve, usage.TotalBytes/4)
 	if was := d.low.Swap(low); !low {

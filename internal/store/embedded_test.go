@@ -16,6 +16,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/buzz/buzz/proto"
 )
 
@@ -202,4 +205,49 @@ func TestNothingIsSettledWhileAWriteIsOverdue(t *testing.T) {
 			t.Errorf("got %v, %v", rows, err)
 		}
 	})
+}
+
+// nearlyFull is a file system that has less than the reserve left.
+type nearlyFull struct{ vfs.FS }
+
+func (nearlyFull) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: reserve / 2, TotalBytes: 100 * reserve}, nil
+}
+
+func TestANearlyFullDiskRefusesOnlyNewDataAndSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, g := openGated(t)
+		g.disk = &disk{FS: nearlyFull{}, dir: "data", log: g.log}
+		acknowledge := func() {
+			if _, err := db.Write(t.Context(), Inboxes, []Op{Raise(Row{})}, Synced); err != nil {
+				t.Error(err)
+			}
+		}
+		var writing sync.WaitGroup
+		writing.Go(acknowledge)
+		synctest.Wait() // so that the next two share a commit
+		writing.Go(acknowledge)
+		writing.Go(func() { wantError(t, put(db, Row{}), "disk is full") })
+		synctest.Wait()
+		close(g.gate)
+		writing.Wait()
+
+		metrics := prometheus.NewRegistry()
+		metrics.MustRegister(db)
+		families, _ := metrics.Gather()
+		if up := families[len(families)-1]; up.GetName() != "buzz_store_up" || up.Metric[0].Gauge.GetValue() != 0 {
+			t.Errorf("got %v", up)
+		}
+	})
+}
+
+func TestADamagedRowIsNoOutage(t *testing.T) {
+	db := openDir(t, "")
+	if err := db.backend.(*embedded).db.Set(appendKey(nil, Inboxes, Key{}), []byte{0, 9}, nil); err != nil {
+		t.Fatal(err)
+	}
+	_, err := db.Get(t.Context(), Inboxes, []Key{{}}, Latest)
+	if wantError(t, err, "damaged"); proto.AsError(err).RetryAfter != 0 {
+		t.Error("it advises trying again")
+	}
 }

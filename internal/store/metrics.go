@@ -15,7 +15,7 @@ func (db *DB) Describe(ch chan<- *prometheus.Desc) { prometheus.DescribeByCollec
 // Collect implements prometheus.Collector.
 func (db *DB) Collect(ch chan<- prometheus.Metric) {
 	up := 1.0
-	if db.down.Load() || db.backend.stalled() != nil {
+	if db.down.Load() || db.backend.stalled() != nil || db.backend.room() != nil {
 		up = 0
 	}
 	ch <- prometheus.MustNewConstMetric(upDesc, prometheus.GaugeValue, up)

@@ -95,6 +95,8 @@ func (m *shared) writers() int { return max(m.pool/4, 1) }
 
 func (m *shared) stalled() error { return nil }
 
+func (m *shared) room() error { return nil }
+
 func (m *shared) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()

@@ -76,6 +76,8 @@ func (e *embedded) writers() int { return 1 }
 
 func (e *embedded) stalled() error { return e.disk.stalled() }
 
+func (e *embedded) room() error { return e.disk.room() }
+
 func (e *embedded) close() error {
 	e.stop()
 	e.sweeping.Wait()

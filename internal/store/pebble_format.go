@@ -3,16 +3,17 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"strings"
 	"time"
+
+	"github.com/buzz/buzz/proto"
 )
 
 // A key in Pebble is the table, 00, the partition with each 00 written as
 // 00 FF, then 00 01 and the sort key. A value is the expiry in milliseconds
 // (or 0) and the length of Value, both as varints, then Value and Body.
 
-var errDamaged = errors.New("a stored row is damaged")
+var errDamaged = proto.Errorf(proto.CodeInternal, "a stored row is damaged")
 
 func tablePrefix(t Table) []byte { return append([]byte(t), 0) }
 

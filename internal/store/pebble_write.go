@@ -19,12 +19,6 @@ const (
 )
 
 func (e *embedded) write(_ context.Context, t Table, ops []Op, d Durability) (refused []int, err error) {
-	// Deletes and raised marks are how space is freed, so they may use the reserve.
-	if slices.ContainsFunc(ops, func(o Op) bool { return o.kind < opRaise }) {
-		if err := e.disk.room(); err != nil {
-			return nil, err
-		}
-	}
 	e.writing[t].Lock()
 	defer e.writing[t].Unlock()
 	var batch *pebble.Batch

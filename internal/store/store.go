@@ -148,6 +148,9 @@ func DeleteRange(part, from, to string) Op {
 	return Op{kind: opDeleteRange, row: Row{Key: Key{part, from}}, to: to}
 }
 
+// adds is false of deletes and raised marks, which are how space is freed.
+func (o Op) adds() bool { return o.kind < opRaise }
+
 func (o *Op) size() int {
 	return len(o.row.Part) + len(o.row.Sort) + len(o.row.Value) + len(o.row.Body)
 }

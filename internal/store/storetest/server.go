@@ -3,6 +3,7 @@ package storetest
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -29,12 +30,23 @@ func StartMongod(args ...string) (*Server, error) {
 // StartMongos starts a router.
 func StartMongos(args ...string) (*Server, error) { return start("mongos", args) }
 
+// listenLow picks a port below those that the kernel gives out, so that no other
+// test's socket takes it while the server starts.
+func listenLow() (l net.Listener, err error) {
+	for range 100 {
+		if l, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", 30_000+rand.IntN(2_700))); err == nil {
+			break
+		}
+	}
+	return l, err
+}
+
 func start(name string, args []string) (*Server, error) {
 	program, err := find(name)
 	if err != nil {
 		return nil, err
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	free, err := listenLow()
 	if err != nil {
 		return nil, err
 	}
