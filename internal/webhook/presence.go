@@ -38,7 +38,7 @@ type Presence struct {
 	wake    chan struct{}
 
 	mu      sync.Mutex
-	leaving map[string]*time.Timer // users in their grace period
+	leaving map[string]*grace
 	changes []change
 }
 
@@ -49,11 +49,17 @@ type change struct {
 	inherited bool
 }
 
+// grace is the time in which a user who has left may come back unremarked.
+type grace struct {
+	*time.Timer
+	change
+}
+
 // NewPresence starts a Presence. db is nil in a cluster with no shared store.
 func NewPresence(sender *Sender, db store.Store, homes Homes) *Presence {
 	p := &Presence{
 		sender: sender, store: db, homes: homes,
-		moved: make(chan struct{}, 1), wake: make(chan struct{}, 1), leaving: map[string]*time.Timer{},
+		moved: make(chan struct{}, 1), wake: make(chan struct{}, 1), leaving: map[string]*grace{},
 	}
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.running.Go(p.run)
@@ -67,8 +73,8 @@ func NewPresence(sender *Sender, db store.Store, homes Homes) *Presence {
 func (p *Presence) Close() {
 	p.mu.Lock()
 	p.stop()
-	for _, timer := range p.leaving {
-		timer.Stop()
+	for _, g := range p.leaving {
+		g.Stop()
 	}
 	p.mu.Unlock()
 	p.running.Wait()
@@ -91,22 +97,25 @@ func (p *Presence) note(c change) {
 	user := c.user
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch timer := p.leaving[user]; {
+	switch g := p.leaving[user]; {
 	case p.life.Err() != nil:
-	case c.online && timer != nil:
-		timer.Stop()
-		delete(p.leaving, user)
+	case c.online && g != nil:
+		g.Stop()
+		if delete(p.leaving, user); g.inherited {
+			p.add(c) // their row may have gone since it was read, and the store will tell
+		}
 	case c.online:
 		p.add(c)
-	case timer == nil:
-		timer = time.AfterFunc(p.sender.settings.WebhookOfflineAfter, func() {
+	case g == nil:
+		g = &grace{change: c}
+		g.Timer = time.AfterFunc(p.sender.settings.WebhookOfflineAfter, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			if p.leaving[user] == timer {
+			if p.leaving[user] == g {
 				p.left(c)
 			}
 		})
-		p.leaving[user] = timer
+		p.leaving[user] = g
 	}
 }
 

@@ -162,5 +162,8 @@ func TestPresenceHasAGracePeriodAndOutlastsItsNode(t *testing.T) {
 		r.after(time.Minute, "user.offline ann")
 		p.suspect("ann") // as a slow pass over the store does, which read her row before that
 		r.after(time.Minute, "")
+		p.suspect("ann")
+		set("ann", true)
+		r.after(0, "user.online ann")
 	})
 }
