@@ -26,16 +26,23 @@ func (n *Node) Gather(ctx context.Context, name string, req []byte, patience tim
 		return nil, err
 	}
 	f.Timeout = cmp.Or(patience, f.Timeout)
-	return wait(ctx, n, func(c *core, done func([]Answer, error)) {
-		nodes := append([]*peer{c.self}, c.peers...)
-		var answers []Answer
-		for _, p := range nodes {
-			own := *f
-			c.askNode(p, &own, f.Timeout, func(answer *reply) {
-				if answers = append(answers, Answer{p.Name, answer.Data, answer.err()}); len(answers) == len(nodes) {
-					done(answers, nil)
-				}
-			})
-		}
-	})
+	return wait(ctx, n, func(c *core, done func([]Answer, error)) { c.gather(f, done) })
+}
+
+func (c *core) gather(f *call, done func([]Answer, error)) {
+	nodes := append([]*peer{c.self}, c.peers...)
+	var answers []Answer
+	left := len(nodes)
+	for _, p := range nodes {
+		own := *f
+		c.askNode(p, &own, f.Timeout, func(answer *reply) {
+			// A node that has left in good order has nothing for the call to act on.
+			if c.past[p.Origin] != retired {
+				answers = append(answers, Answer{p.Name, answer.Data, answer.err()})
+			}
+			if left--; left == 0 {
+				done(answers, nil)
+			}
+		})
+	}
 }

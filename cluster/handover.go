@@ -93,7 +93,7 @@ func (c *core) transfer(to *peer, batch partitions) {
 		}
 	}
 	// Only the link's end can time this out: a transfer takes as long as its size needs.
-	f := &adopt{Clock: c.clock(), Partitions: batch, Forgotten: forgotten, Used: c.self.Used}
+	f := &adopt{Clock: c.clock(), Partitions: batch, Forgotten: forgotten, Used: c.self.Used, Unreported: c.unreportedIn(batch)}
 	f.Seq = c.await(to, proto.MaxDuration, finish).seq
 	c.sendBulk(to, f)
 }
@@ -126,6 +126,7 @@ func (c *core) adopt(from *peer, f *adopt) *reply {
 		breaks = f.Partitions.within(c.self.Held)
 	}
 	c.self.Used = c.self.Used || f.Used
+	eachFrame(f.Unreported, c.routes.inherit)
 	c.acquire(f.Partitions, breaks)
 	return new(reply)
 }

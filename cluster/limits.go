@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/buzz/buzz/internal/queue"
+	"github.com/buzz/buzz/proto"
 )
 
 // The versions of the peer protocol that this build speaks. Frames may gain
@@ -52,8 +53,12 @@ const (
 	maxPeerBytes    = 32 << 20
 	maxWaitingBytes = 32 << 20
 	requestOverhead = 256
-	// maxCallBytes bounds a Call's request and its answer.
-	maxCallBytes = 8 << 20
+	// maxReplyBytes of answers that a peer has not taken cost it its link. Large
+	// ones are refused from maxPeerBytes on.
+	maxReplyBytes = 4 * maxPeerBytes
+	// maxCallBytes bounds a Call's request and its answer. It has room for a page
+	// of an inbox that ends with the largest payload, as JSON.
+	maxCallBytes = proto.MaxServerFrame - 1<<20
 	// maxHandlers is how many calls from peers may run at once.
 	maxHandlers = 4096
 	// maxPast is how many former nodes are remembered.

@@ -76,6 +76,7 @@ func TestFeaturesReachHomesAndEveryNode(t *testing.T) {
 			note(name + " heard " + string(req))
 			return nil, nil
 		})
+		n.Handle("ignore", func(context.Context, string, []byte) ([]byte, error) { return nil, nil })
 		n.Share("note", func() [][]byte { return [][]byte{[]byte("of " + name)} })
 		n.OnOwnership(func() { note(name + " changed") })
 	}
@@ -101,6 +102,9 @@ func TestFeaturesReachHomesAndEveryNode(t *testing.T) {
 	}
 	if err := b.Broadcast(t.Context(), "note", []byte("all")); err != nil || !wantHeard("a heard all", "b heard all")(nil) {
 		t.Errorf("the broadcast: %v", err)
+	}
+	if err := b.Broadcast(t.Context(), "ignore", make([]byte, (8+1)<<20*4/3)); err != nil {
+		t.Errorf("the largest payload and a page, in base64: %v", err)
 	}
 	if err := b.Broadcast(t.Context(), "note", make([]byte, maxCallBytes+1)); proto.AsError(err).Code != proto.CodeTooLarge {
 		t.Errorf("a huge broadcast: %v", err)

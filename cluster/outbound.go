@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	"github.com/buzz/buzz/internal/queue"
 	"github.com/buzz/buzz/proto"
 )
@@ -11,6 +13,7 @@ type outbound struct {
 	// pages and handovers, and takes turns with normal events.
 	control, bulk []proto.Frame
 	events        queue.Queue
+	replyBytes    int // the weight of the replies in control and bulk
 	markDue       bool
 	// flush is a request for the peer's word that it has every event up to flushTo.
 	flush, flushTo uint64
@@ -20,6 +23,15 @@ type outbound struct {
 
 func (o *outbound) waiting() bool {
 	return len(o.control)+len(o.bulk) > 0 || !o.events.Empty() || o.markDue || o.flush != 0 || o.leaving
+}
+
+// withdraw drops the questions with these seqs, if they have not been written.
+func (o *outbound) withdraw(seqs map[uint64]bool) {
+	chosen := func(f proto.Frame) bool {
+		q, ok := f.(question)
+		return ok && seqs[q.head().Seq]
+	}
+	o.control, o.bulk = slices.DeleteFunc(o.control, chosen), slices.DeleteFunc(o.bulk, chosen)
 }
 
 func (c *core) send(p *peer, f proto.Frame) {
@@ -60,7 +72,7 @@ func (c *core) tend(p *peer) {
 
 // fill appends the next frames for a linked peer to buf, the most urgent first.
 func (c *core) fill(p *peer, buf []byte) []byte {
-	o, w := &p.out, &writing{c: c, buf: buf}
+	o, w := &p.out, &writing{c: c, from: &p.out, buf: buf}
 	// Events must not overtake the claims and routes that explain them.
 	if w.frames(&o.control, 2*chunkBytes); len(o.control) == 0 {
 		if w.events(&o.events, proto.High, 2*chunkBytes); !o.events.Waiting(proto.High) {
@@ -81,6 +93,7 @@ func (c *core) fill(p *peer, buf []byte) []byte {
 // writing is one call of fill. It is a queue.Sink.
 type writing struct {
 	c    *core
+	from *outbound
 	buf  []byte
 	lane proto.Priority
 }
@@ -95,6 +108,9 @@ func (w *writing) frames(list *[]proto.Frame, room int) {
 	n := 0
 	for ; n < len(*list) && room > 0; n++ {
 		room -= w.add((*list)[n])
+		if r, ok := (*list)[n].(*reply); ok {
+			w.from.replyBytes -= r.weight()
+		}
 	}
 	if clear((*list)[:n]); n == len(*list) && n < 1024 {
 		*list = (*list)[:0]

@@ -153,6 +153,9 @@ func (c *core) linkUp(id hello, l link) *peer {
 		c.send(p, &interest{Pattern: pattern})
 	}
 	c.log.Info("linked to a node", "node", p.Name, "address", p.Addr)
+	if p.Name == c.self.Name {
+		c.log.Warn("another node has this one's name, so status and traces will confuse them: give each its own --node", "address", p.Addr)
+	}
 	c.above.linked(p.Origin)
 	return p
 }
@@ -174,6 +177,8 @@ func (c *core) cut(p *peer, why string) {
 func (c *core) reviewPeers() {
 	for _, p := range slices.Clone(c.peers) {
 		switch {
+		case p.out.replyBytes > maxReplyBytes:
+			c.cut(p, "it does not take its answers")
 		case p.link != nil:
 		case c.replaced(p.hello):
 			c.remove(p, false)
@@ -201,17 +206,16 @@ const retired = proto.MaxInt
 
 // remove forgets a peer. cleanly says that it had handed everything over.
 func (c *core) remove(p *peer, cleanly bool) {
-	until := p.heard + uint64(vouchFor.Microseconds())
 	if cleanly {
-		until = retired
+		c.remember(p.Origin, retired) // before its requests fail
 		c.log.Info("a node has left", "node", p.Name)
 		c.cut(p, "it left")
 	} else {
 		c.log.Warn("a node is gone without a handover", "node", p.Name, "address", p.Addr, "partitions", p.Held.count())
 		c.cut(p, "it stopped")
 		c.giveUp(p)
+		c.remember(p.Origin, p.heard+uint64(vouchFor.Microseconds()))
 	}
-	c.remember(p.Origin, until)
 	c.peers = slices.DeleteFunc(c.peers, func(other *peer) bool { return other == p })
 	c.replaceRoutes(p, nil)
 	c.routes.unseat(p)

@@ -67,6 +67,8 @@ func unavailable(format string, args ...any) *reply {
 	return failure(proto.Errorf(proto.CodeUnavailable, format, args...).After(retryAfter))
 }
 
+func (m *reply) weight() int { return requestOverhead + len(m.Data) }
+
 func (m *reply) failed() bool { return m.Code != "" }
 
 func (m *reply) err() error {
@@ -172,6 +174,8 @@ type adopt struct {
 	Partitions partitions
 	Forgotten  []byte
 	Used       bool
+	// Unreported is route frames for the users who came or went during the pause.
+	Unreported []byte
 }
 
 func (*adopt) Type() proto.Type { return typeAdopt }
@@ -182,4 +186,5 @@ func (m *adopt) Visit(f proto.Fields) {
 	m.Partitions.visit(f)
 	f.Bytes(&m.Forgotten)
 	f.Bool(&m.Used)
+	f.Bytes(&m.Unreported)
 }

@@ -29,7 +29,8 @@ type request struct {
 	deadline time.Duration
 	// ordered keeps it from overtaking, or being overtaken by, others like it.
 	ordered bool
-	// stubborn is safe to repeat, and waits out a home that is unreachable.
+	// stubborn is safe to repeat, and waits out a home that is unreachable or behind.
+	// It ends an ephemeral key, and nobody would ask again.
 	stubborn bool
 	done     func(*reply) // called once, under the lock
 }
@@ -109,7 +110,7 @@ func (c *core) askHome(r *request, timeout time.Duration) {
 	r.line = &c.lines[partition]
 	r.line.partition = partition
 	c.enqueue(c.track(r, timeout))
-	if c.advance(r.line); r.to == nil && c.pending[r.seq] == r && c.waitingBytes > maxWaitingBytes {
+	if c.advance(r.line); r.to == nil && !r.stubborn && c.pending[r.seq] == r && c.waitingBytes > maxWaitingBytes {
 		c.finish(r, failure(proto.Errorf(proto.CodeOverloaded, "too much is waiting for topics to find a home").After(retryAfter)))
 	}
 }
@@ -163,7 +164,7 @@ func (c *core) advance(l *line) {
 			c.detach(r)
 			delete(c.pending, r.seq)
 			c.serve(home, r.q, r.done)
-		case home.owed > allowance(r.q):
+		case home.owed > allowance(r.q) && !r.stubborn:
 			c.finish(r, failure(proto.Errorf(proto.CodeOverloaded, "the topic's home, node %s, is behind", home.Name).After(retryAfter)))
 		default:
 			c.detach(r)
@@ -259,14 +260,25 @@ func (c *core) failRequests(p *peer) {
 	})
 }
 
+// expireRequests also takes back what a slow link has yet to write, or that would
+// pile up behind the bound on what its peer owes.
 func (c *core) expireRequests() {
+	late := map[*peer]map[uint64]bool{}
 	c.end(func(r *request) bool { return c.now.Mono >= r.deadline }, func(r *request) {
-		if r.to == nil {
+		p := r.to
+		if p == nil {
 			c.finish(r, unavailable("the topic has no home at the moment"))
-		} else {
-			c.finish(r, unavailable("node %s did not answer in time", r.to.Name))
+			return
 		}
+		if late[p] == nil {
+			late[p] = map[uint64]bool{}
+		}
+		late[p][r.seq] = !r.stubborn
+		c.finish(r, unavailable("node %s did not answer in time", p.Name))
 	})
+	for p, seqs := range late {
+		p.out.withdraw(seqs)
+	}
 }
 
 // answer serves a peer's question, if this node is the one to.
@@ -286,6 +298,10 @@ func (c *core) answer(p *peer, q question) {
 }
 
 func (c *core) respond(p *peer, seq uint64, f *reply) {
+	if p.out.replyBytes > maxPeerBytes && len(f.Data) > requestOverhead {
+		f = unavailable("node %s has too many answers waiting for this one", c.self.Name)
+	}
+	p.out.replyBytes += f.weight()
 	f.Seq, f.Clock, f.Events = seq, c.clock(), len(f.events) > 0
 	f.Message = strings.ToValidUTF8(f.Message, "?")
 	if !f.Events && len(f.Data) <= chunkBytes {

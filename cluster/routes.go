@@ -172,6 +172,24 @@ func (r *routes) pending(user string) bool {
 	return ok
 }
 
+// unreportedIn is for the new home of some partitions, which may have seen these
+// changes while it still took this node to be serving.
+func (c *core) unreportedIn(batch partitions) (routes []byte) {
+	for user, online := range c.routes.unreported {
+		if len(routes) < maxCallBytes && batch.has(topic.Partition(proto.UserTopic(user))) {
+			routes = c.encoder.Append(routes, &route{spot: spot{user: user}, Gone: !online})
+		}
+	}
+	return routes
+}
+
+// inherit takes one of those. A change that has yet to come here is reported when it does.
+func (r *routes) inherit(f *route) {
+	if r.online(f.user) != f.Gone {
+		r.unreported[f.user] = !f.Gone
+	}
+}
+
 // reportUsers tells of those who came or went before this node became their home.
 func (c *core) reportUsers(gained partitions) {
 	for user, online := range c.routes.unreported {

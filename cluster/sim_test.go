@@ -345,10 +345,11 @@ func (n *simNode) retire() {
 	n.stop(false)
 }
 
-func (n *simNode) Backlogged() bool           { return false }
-func (n *simNode) ownershipChanged()          {}
-func (n *simNode) linked(uint64)              {}
-func (n *simNode) handle(*call, func(*reply)) {}
+func (n *simNode) Backlogged() bool  { return false }
+func (n *simNode) ownershipChanged() {}
+func (n *simNode) linked(uint64)     {}
+
+func (n *simNode) handle(f *call, respond func(*reply)) { respond(&reply{Data: slices.Clone(f.Data)}) }
 
 func (n *simNode) userChanged(user string, online bool) {
 	if user[0] == '!' { // the few that a test follows
