@@ -70,8 +70,9 @@ func (c *core) claims(breaks partitions, past map[uint64]uint64) *claims {
 }
 
 // announce tells every peer this node's claims, and which partitions have just broken.
-func (c *core) announce(breaks partitions) {
-	f := c.claims(breaks, nil)
+func (c *core) announce(breaks partitions) { c.tellAll(c.claims(breaks, nil)) }
+
+func (c *core) tellAll(f *claims) {
 	for p := range c.linked() {
 		c.send(p, f)
 	}
@@ -84,10 +85,10 @@ func (c *core) receiveClaims(p *peer, f *claims) {
 	p.Links, p.Breaks, p.Past = slices.Clone(f.Links), nil, nil
 	c.inUse = c.inUse || f.Used
 	c.settled = false
+	for origin, until := range pairs(f.Past) {
+		c.remember(origin, until)
+	}
 	if first {
-		for origin, until := range pairs(f.Past) {
-			c.remember(origin, until)
-		}
 		if f.Stamped > p.heard {
 			// It stamped events while there was no link.
 			missed := f.Held

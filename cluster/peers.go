@@ -210,6 +210,8 @@ func (c *core) remove(p *peer, cleanly bool) {
 		c.remember(p.Origin, retired) // before its requests fail
 		c.log.Info("a node has left", "node", p.Name)
 		c.cut(p, "it left")
+		// A node that has just joined may never have met it, and gets its clients' cursors.
+		c.tellAll(c.claims(noPartitions, map[uint64]uint64{p.Origin: retired}))
 	} else {
 		c.log.Warn("a node is gone without a handover", "node", p.Name, "address", p.Addr, "partitions", p.Held.count())
 		c.cut(p, "it stopped")

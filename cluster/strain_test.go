@@ -85,3 +85,19 @@ func TestSimulatedBroadcastOutlastsANodeThatLeaves(t *testing.T) {
 		t.Errorf("got %+v", answers)
 	}
 }
+
+func TestSimulatedCursorOfANodeThatLeftHoldsWhereItWasNeverMet(t *testing.T) {
+	s := formed(t, 1, 2)
+	leaves := s.nodes[1]
+	leaves.do((*core).drain)
+	s.until("it has drained", leaves.core.drained)
+	joiner := s.start()
+	s.blocked[[2]*simNode{leaves, joiner}] = true
+	s.until("the new node has a link", func() bool { return len(joiner.core.reachable()) == 2 })
+	cursor := leaves.core.cursor(leaves.core.delivered.Load())
+	leaves.retire()
+	s.run(time.Second)
+	if start := joiner.core.begin("t", cursor, joiner.core.clock()); start.Gap != proto.NoGap {
+		t.Errorf("got %+v", start)
+	}
+}
