@@ -30,7 +30,7 @@ func (a *API) registerPresence(to huma.API) {
 	register(to, huma.Operation{
 		OperationID: "disconnect-user", Method: http.MethodPost, Path: "/v1/users/{id}/disconnect",
 		Summary: "Close a user's sessions, on every node, and say where they were",
-	}, a.disconnect)
+	}, a.onUser(a.cfg.Disconnect))
 }
 
 func (a *API) presence(ctx context.Context, in *topicInput) (*answer[Presence], error) {
@@ -51,12 +51,4 @@ func (a *API) presence(ctx context.Context, in *topicInput) (*answer[Presence], 
 		users[i] = Present{User: e.Key, Info: e.Data}
 	}
 	return &answer[Presence]{Presence{users}}, nil
-}
-
-func (a *API) disconnect(ctx context.Context, in *userInput) (*answer[UserStatus], error) {
-	status, err := a.user(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	return status, a.cfg.Disconnect(ctx, in.ID)
 }
