@@ -15,7 +15,7 @@ import (
 
 // What each thing costs in memory, in bytes, with its share of maps and slack.
 const (
-	itemCost    = 330
+	itemCost    = 350
 	tallyCost   = 24
 	markCost    = 60
 	accountCost = 44
@@ -42,6 +42,8 @@ type Board struct {
 	accounts map[ID]account
 	// seasoned counts interactions by established accounts, up to matureAt.
 	seasoned int64
+	// opened is the time of the earliest interaction, which after a load is known only by its sample.
+	opened int64
 
 	queue   map[*item]struct{} // under review
 	flagged []*item            // under review, and not yet announced
@@ -52,7 +54,7 @@ type Board struct {
 // NewBoard makes an empty board.
 func NewBoard(r *Rules) *Board {
 	b := &Board{
-		rules: r, items: map[string]*item{}, marks: map[uint64]mark{},
+		rules: r, opened: math.MaxInt64 - minute, items: map[string]*item{}, marks: map[uint64]mark{},
 		accounts: map[ID]account{}, queue: map[*item]struct{}{},
 	}
 	for l := range b.rankings {

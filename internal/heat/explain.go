@@ -3,7 +3,7 @@ package heat
 import "time"
 
 // Explanation shows how an item's score comes about: score = base × momentum.factor,
-// and base = max(points − 1, 0) / decay.
+// and base = max(points − waiting − 1, 0) / decay.
 type Explanation struct {
 	ID          string     `json:"id"`
 	PublishedAt *time.Time `json:"published_at,omitempty" doc:"Absent if the item has had interactions but was never put. It is then on no list."`
@@ -12,12 +12,13 @@ type Explanation struct {
 
 	Score      float64               `json:"score"`
 	Points     float64               `json:"points"`
+	Waiting    float64               `json:"waiting,omitempty" doc:"Points of a burst on a new board, which are not in the score yet."`
 	Kinds      map[string]KindPoints `json:"kinds"      doc:"What counts, by kind."`
 	Discounted Discounted            `json:"discounted" doc:"How many interactions don't count, by reason."`
 	AgeHours   float64               `json:"age_hours"`
 	Gravity    float64               `json:"gravity"`
 	Decay      float64               `json:"decay"      doc:"(age_hours + 2) ^ gravity"`
-	Base       float64               `json:"base"       doc:"(points − 1) / decay, and not below 0"`
+	Base       float64               `json:"base"       doc:"(points − waiting − 1) / decay, and not below 0"`
 	Momentum   Momentum              `json:"momentum"`
 	Review     *Review               `json:"review,omitempty"`
 }
@@ -55,7 +56,7 @@ func (b *Board) Explain(id string, now time.Time) (Explanation, error) {
 	}
 	e := Explanation{
 		ID: id, Type: it.name, Audience: it.audience, Points: it.points.points(), Gravity: it.gravity,
-		Kinds: map[string]KindPoints{},
+		Waiting: b.waiting(it).points(), Kinds: map[string]KindPoints{},
 		Discounted: Discounted{
 			SameDevice: int64(it.dropped[sameDevice]), SameAccount: int64(it.dropped[sameAccount]),
 			RateLimited: int64(it.dropped[tooFast]), Undone: int64(it.dropped[undone]),
@@ -64,7 +65,7 @@ func (b *Board) Explain(id string, now time.Time) (Explanation, error) {
 	e.Momentum.Velocity, e.Momentum.Acceleration, e.Momentum.Factor = b.momentum(it)
 	if it.published != 0 {
 		e.PublishedAt = new(time.UnixMilli(it.published).UTC())
-		e.AgeHours, e.Decay, e.Base, e.Score = b.age(it), b.decay(it), b.base(it), b.value(Top, it)
+		e.AgeHours, e.Decay, e.Base, e.Score = b.age(it), b.decay(it), b.base(it, it.points-b.waiting(it)), b.value(Top, it)
 	}
 	if it.review != nil {
 		e.Review = new(b.describe(it))

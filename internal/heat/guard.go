@@ -64,7 +64,8 @@ type review struct {
 
 // judge looks for a step in the window that is a sample and the one before it. It holds
 // the window's suspect points, those that came before the step was plain as well.
-func (b *Board) judge(it *item, sample int32) {
+func (b *Board) judge(it *item, at int64, s slot) {
+	sample := s.sample
 	if it.step == 0 || sample < it.cleared {
 		return
 	}
@@ -85,6 +86,9 @@ func (b *Board) judge(it *item, sample int32) {
 	tooMany := all > allowed
 	tooFresh := b.seasoned >= matureAt && fresh-(all-fresh) > freshShare*it.step
 	if !tooMany && !tooFresh {
+		if s.fresh {
+			b.hurry(it, at, b.weights[s.kind], allowed)
+		}
 		return
 	}
 	// Where fresh accounts alone make the step, established ones keep their points.
@@ -93,7 +97,7 @@ func (b *Board) judge(it *item, sample int32) {
 	for i := first; i < end; i++ {
 		if t := &it.tallies[i]; t.sample >= sample-1 && t.standing == accepted && (t.fresh || !onlyFresh) {
 			b.stand(it, i, held)
-			holding = true
+			holding, it.burst = true, burst{}
 		}
 	}
 	if !holding || it.review != nil {

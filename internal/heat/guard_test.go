@@ -63,13 +63,50 @@ func TestScriptedSurgesNeverReachTheTop(t *testing.T) {
 	}
 }
 
-// A new board can't tell fresh accounts from others, so only the size of the step gives them away.
-func TestANewBoardHoldsASurgeOnceItPassesTheStep(t *testing.T) {
-	b := NewBoard(rules())
-	b.Put("story", Item{PublishedAt: noon.Add(-2 * time.Hour)}, noon)
-	b.do(noon, likes("story", "u", 0, 300)...)
-	if onTop, e := surge(b, 0, bot), b.explain("surge", afterSurge); onTop > 15 || e.Points != 0 {
+// village is a board that is a minute old at noon, and knows no accounts. It has one story.
+func village() *Board {
+	b, opened := NewBoard(rules()), noon.Add(-time.Minute)
+	b.Put("story", Item{PublishedAt: noon.Add(-2 * time.Hour)}, opened)
+	b.do(opened, likes("story", "u", 0, 300)...)
+	return b
+}
+
+func TestASurgeNeverLeadsANewBoard(t *testing.T) {
+	b := village()
+	if onTop, e := surge(b, 0, bot), b.explain("surge", afterSurge); onTop > 0 || e.Discounted.Held != 20_000 {
 		t.Errorf("%d seconds on top, and then %+v", onTop, e)
+	}
+
+	// A backend may send it in batches, and it may cross a sample's boundary before it is held.
+	b, began := reload(rules(), noon, village().Chunk()), noon.Add(5*time.Minute-7*time.Second)
+	b.Put("surge", Item{PublishedAt: noon}, began)
+	for second := range 30 {
+		now := began.Add(time.Duration(second) * time.Second)
+		if second%6 == 0 {
+			b.do(now, likes("surge", "bot", second*200, 200)...)
+		}
+		if top, rising := b.Best(Top, 1, now), b.Best(Rising, 1, now); top[0].ID == "surge" || len(rising) > 0 && rising[0].ID == "surge" {
+			t.Fatalf("after %d seconds, top is %v and rising %v", second, top, rising)
+		}
+	}
+}
+
+func TestABurstThatMakesNoStepCountsByItself(t *testing.T) {
+	b := village()
+	if e := b.explain("story", noon.Add(-time.Minute)); e.Waiting != 0 || e.Score == 0 {
+		t.Errorf("in the board's first minute: %+v", e)
+	}
+	b.Put("news", Item{PublishedAt: noon}, noon)
+	b.do(noon, likes("news", "early", 0, 40)...)
+	now := noon.Add(10 * time.Second)
+	b.do(now, likes("news", "u", 0, 200)...)
+	b.do(now, undo(like("news", "u0")))
+	if e := b.explain("news", now); e.Points != 239 || e.Waiting != 199 || e.Base != 39/e.Decay || b.Best(Top, 1, now)[0].ID != "story" {
+		t.Errorf("during the burst: %+v", e)
+	}
+	now = now.Add(24 * time.Second)
+	if e := b.explain("news", now); e.Waiting != 0 || b.Best(Top, 1, now)[0].ID != "news" || b.Flagged() != nil {
+		t.Errorf("after the burst: %+v", e)
 	}
 }
 

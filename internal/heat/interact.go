@@ -128,7 +128,8 @@ func (b *Board) add(in *Interaction, kind uint8) Outcome {
 		b.itemBytes += tallyCost
 	}
 	b.count(it, i, 1)
-	b.judge(it, s.sample)
+	b.opened = min(b.opened, in.Time)
+	b.judge(it, in.Time, s)
 	b.rank(it)
 	if it.tallies[i].standing == held {
 		return Held
@@ -177,6 +178,7 @@ func (b *Board) undo(in *Interaction, kind uint8) Outcome {
 		b.unmark(accountKey)
 	}
 	b.count(it, i, -1)
+	it.burst.takeBack(m.slot, b.weights[kind])
 	b.rank(it)
 	return b.discount(it, undone, Undone)
 }

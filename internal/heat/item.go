@@ -71,6 +71,7 @@ type item struct {
 	points  millipoints // of the tallies that count
 	dropped [dropReasons]uint32
 
+	burst   burst
 	review  *review
 	round   uint16
 	cleared int32 // an approval covers the samples before this one
@@ -114,8 +115,8 @@ func (b *Board) age(it *item) float64 { return float64(max(b.now-it.published, 0
 
 func (b *Board) decay(it *item) float64 { return math.Pow(b.age(it)+2, it.gravity) }
 
-func (b *Board) base(it *item) float64 {
-	if p := it.points.points(); p > 1 {
+func (b *Board) base(it *item, points millipoints) float64 {
+	if p := points.points(); p > 1 {
 		return (p - 1) / b.decay(it)
 	}
 	return 0
@@ -133,10 +134,13 @@ func (b *Board) momentum(it *item) (velocity, acceleration, factor float64) {
 // value is what a list is ordered by.
 func (b *Board) value(l List, it *item) float64 {
 	_, acceleration, factor := b.momentum(it)
-	if l == Rising {
-		return acceleration
+	switch waiting := b.waiting(it); {
+	case l == Top:
+		return b.base(it, it.points-waiting) * factor
+	case waiting > 0: // some of it may have been sampled
+		return 0
 	}
-	return b.base(it) * factor
+	return acceleration
 }
 
 // ceiling is a value that the item can't pass, now or later, until it is changed.
@@ -145,5 +149,5 @@ func (b *Board) ceiling(l List, it *item) float64 {
 	if l == Rising {
 		return recent
 	}
-	return b.base(it) * (1 + b.rules.HeatMomentum*recent/(recent+calm))
+	return b.base(it, it.points) * (1 + b.rules.HeatMomentum*recent/(recent+calm))
 }

@@ -187,6 +187,9 @@ func (b *Board) Loaded(now time.Time) {
 				it.points += b.worth(t)
 			}
 		}
+		if len(it.tallies) > 0 {
+			b.opened = min(b.opened, int64(it.tallies[0].sample+1)*samplePeriod)
+		}
 		if it.review != nil {
 			b.queue[it] = struct{}{}
 		}

@@ -152,7 +152,8 @@ func TestALogLoadsAsTheBoardThatWroteIt(t *testing.T) {
 			continue
 		}
 		loaded := reload(r, now, log...)
-		for id := range b.items {
+		for id, it := range b.items {
+			it.burst = burst{} // not stored
 			if got, want := loaded.explain(id, now), b.explain(id, now); !reflect.DeepEqual(got, want) {
 				t.Fatalf("step %d: loaded %+v, want %+v", step, got, want)
 			}

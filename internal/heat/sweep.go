@@ -75,7 +75,7 @@ func (b *Board) cold(shed bool) (func(*item) bool, func(ID, account) bool) {
 		worth := func(id ID, a account) uint64 { return uint64(a.n)<<60 | uint64(a.last)<<28 | uint64(id)>>36 }
 		return noItem, lowest(b.accounts, worth, cmp.Compare)
 	}
-	worth := func(_ string, it *item) place { return place{b.base(it), it} }
+	worth := func(_ string, it *item) place { return place{b.base(it, it.points), it} }
 	// Among items with no score, the newest are the likeliest to get one.
 	isCold := lowest(b.items, worth, func(p, q place) int { return q.compare(p) })
 	return func(it *item) bool { return isCold(it.id, it) }, noAccount
