@@ -90,6 +90,7 @@ func TestTimelineOverHTTP(t *testing.T) {
 	n.wantPage(home+"?graph=games", `"game"`)
 	n.wantPage("/v1/users/bob/posts", `"secret" null `+exact)
 	n.wantPage("/v1/users/bob/posts?viewer=cy", `"secret" `+exact)
+	n.wantPage("/v1/users/bob/posts?viewer=", exact)
 
 	n.mustCall(http.MethodDelete, "/v1/posts/"+mention, nil, nil)
 	n.mustCall(http.MethodPut, "/v1/users/bob/blocked/auth0%7Cann%2F1", nil, nil)

@@ -55,7 +55,7 @@ func (o *options) load(ctx context.Context) error {
 	deadline := time.Now().Add(o.budget)
 	return withStore(ctx, o.data, o.store, func(db store.Store) error {
 		cfg := feedConfig(db, feed.Pull)
-		cfg.Memory = 16 << 20
+		cfg.Memory, cfg.Shared = 16<<20, o.store != ""
 		return withFeed(cfg, func(f *feed.Feed) error {
 			for !o.complete(at) && time.Now().Before(deadline) {
 				if err := errors.Join(o.loadSome(ctx, f, &at), f.Settle(ctx)); err != nil {

@@ -70,7 +70,15 @@ func (in *PageInput) query() feed.Query {
 
 type postsInput struct {
 	PageInput
-	Viewer string `query:"viewer" doc:"Leave out the posts that this user may not see."`
+	Viewer string `query:"viewer" doc:"Leave out the posts that this user may not see. If it is given but empty, leave out all that are not for everyone."`
+}
+
+// Resolve tells an empty viewer, who is logged out, from none.
+func (in *postsInput) Resolve(ctx huma.Context) []error {
+	if u := ctx.URL(); !u.Query().Has("viewer") {
+		in.Viewer = in.ID
+	}
+	return nil
 }
 
 type postIDInput struct {

@@ -32,8 +32,8 @@ type view struct {
 	queued bool // for a rebuild
 }
 
-// span is every id of a timeline from floor up to upto, newest first, whether
-// or not its post can be seen. The zero span has nothing.
+// span has, newest first, every id of a timeline from floor up to upto whose post
+// can be seen, and some others. The zero span has nothing.
 type span struct {
 	ids         []ID
 	floor, upto ID

@@ -38,26 +38,24 @@ func (f *Feed) fanOut(ctx context.Context) error {
 }
 
 func (f *Feed) fanOutAfter(ctx context.Context, p progress, end uint64) error {
-	r := store.Range{Parts: []string{journalPart}, From: sortable(p.seq + 1), To: sortable(end + 1), Limit: recordsAtOnce}
-	rows, err := f.db.Scan(ctx, store.FeedJournal, r, store.Latest)
+	records, err := f.recordsAfter(ctx, p.seq, end)
 	if err != nil {
 		return err
 	}
-	if len(rows) == 0 || rows[0].Key != recordKey(p.seq+1) {
+	if len(records) == 0 {
 		return unavailable("another node has done the fan-out")
 	}
-	posts := map[string][]ID{}
-	for i := range rows {
-		rec, err := decodeRecord(&rows[i])
-		if err != nil {
-			return err
-		}
+	posts, after, index := map[string][]ID{}, p.position, []byte(nil)
+	for _, rec := range records {
 		for _, c := range rec.changes {
 			if c.kind == posted {
 				posts[c.Author] = append(posts[c.Author], c.ID)
 			}
 		}
-		p.position = rec.position
+		p.position, index = rec.position, appendLatest(index, rec)
+	}
+	if err := f.saveLatest(ctx, after, p.position, index); err != nil {
+		return err
 	}
 	if err := f.notePosters(ctx, slices.Collect(maps.Keys(posts))); err != nil {
 		return err

@@ -31,6 +31,7 @@ import (
 //	              d                 day              count            roaring bitmap
 //	timelines     f author          graph \0 user    expiry                            active followers
 //	              t graph \0 user   id
+//	              r                 seq              earlier position boxes and ids     the latest posts
 
 const (
 	journalPart     = "j"

@@ -89,7 +89,7 @@ func TestReleasedFormatIsStillRead(t *testing.T) {
 		}
 		r.now = func() time.Time { return fixtureTime.Add(15 * time.Hour) }
 		r.ok(r.retain(ctx))
-		if left := len(must(r.Posts(ctx, "bob", "", Query{})).Posts); left != 2 {
+		if left := len(must(r.Posts(ctx, "bob", "bob", Query{})).Posts); left != 2 {
 			t.Errorf("retention left %d posts", left)
 		}
 	})

@@ -34,13 +34,14 @@ func (a *alone) Call(ctx context.Context, name, key string, req []byte) ([]byte,
 // spy watches a store, and can make it fail.
 type spy struct {
 	store.Store
-	pushedRead, boxesRead, staleScans, calls atomic.Int64
+	pushedRead, boxesRead, staleScans, keysRead, calls atomic.Int64
 	// writesLeft, while positive, counts down to a write that fails.
 	writesLeft atomic.Int64
 }
 
 func (s *spy) Get(ctx context.Context, t store.Table, keys []store.Key, from store.Freshness) ([]*store.Row, error) {
 	s.calls.Add(1)
+	s.keysRead.Add(int64(len(keys)))
 	return s.Store.Get(ctx, t, keys, from)
 }
 
@@ -50,7 +51,7 @@ func (s *spy) Scan(ctx context.Context, t store.Table, r store.Range, from store
 	switch {
 	case from == store.Stale:
 		s.staleScans.Add(1)
-	case t == store.Timelines && r.Reverse:
+	case t == store.Timelines && r.Reverse && r.Parts[0] != latestPart:
 		s.pushedRead.Add(int64(len(rows)))
 	case t == store.Feeds && r.Reverse:
 		s.boxesRead.Add(int64(len(r.Parts)))

@@ -23,6 +23,9 @@ func (p progress) row() store.Row {
 }
 
 func positionOf(mark *store.Row) position {
+	if mark == nil {
+		return position{}
+	}
 	return position{number(mark.Value, 0), ID(number(mark.Value, 1))}
 }
 
@@ -90,7 +93,7 @@ func (f *Feed) readJournal(ctx context.Context) (more bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		f.known.take(rec, func() { f.live.take(rec) })
+		f.known.take(rec, func() { f.live.take(rec, f.now) })
 	}
 	f.known.note(fanned, newest)
 	if next > applied {
@@ -104,15 +107,30 @@ func (f *Feed) readJournal(ctx context.Context) (more bool, err error) {
 	return true, err
 }
 
-// begin starts at the end of the journal, with nothing cached.
+// recordsAfter reads some of the records above seq, up to end. It gives none if the first has been trimmed.
+func (f *Feed) recordsAfter(ctx context.Context, seq, end uint64) (records []record, err error) {
+	r := store.Range{Parts: []string{journalPart}, From: sortable(seq + 1), To: sortable(end + 1), Limit: recordsAtOnce}
+	rows, err := f.db.Scan(ctx, store.FeedJournal, r, store.Latest)
+	for i := 0; i < len(rows) && rows[i].Key == recordKey(seq+1+uint64(i)); i++ {
+		rec, err := decodeRecord(&rows[i])
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, rec)
+	}
+	return records, err
+}
+
+// begin starts at the end of the journal, and forgets what was cached.
 func (f *Feed) begin(ctx context.Context) error {
-	marks, err := f.db.Get(ctx, store.FeedJournal, []store.Key{appliedKey}, store.Latest)
+	marks, err := f.db.Get(ctx, store.FeedJournal, []store.Key{appliedKey, fannedKey}, store.Latest)
 	if err != nil {
 		return err
 	}
-	var at position
-	if marks[0] != nil {
-		at = positionOf(marks[0])
+	at := positionOf(marks[0])
+	posts, err := f.loadLatest(ctx, at, positionOf(marks[1]))
+	if err != nil {
+		return err
 	}
 	celebrities := map[string]bool{}
 	err = f.eachPage(ctx, store.Feeds, celebritiesPart, func(rows []store.Row) (bool, error) {
@@ -122,7 +140,7 @@ func (f *Feed) begin(ctx context.Context) error {
 		return true, nil
 	})
 	if err == nil {
-		f.known.reset(at, celebrities, f.live.reset)
+		f.known.reset(at, celebrities, posts, f.live.reset)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"hash/maphash"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -106,17 +107,21 @@ func (k *known) note(fanned progress, newest uint64) {
 }
 
 // reset forgets everything. Like take and keep, it runs then in order with the others.
-func (k *known) reset(at position, celebrities map[string]bool, then func()) {
+func (k *known) reset(at position, celebrities map[string]bool, posts latest, then func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.at, k.celebrities = at, celebrities
-	k.recent = [2]generation{{at.last, map[string]ID{}}, {from: at.last}}
+	k.recent = [2]generation{{at.last, map[string]ID{}}, {posts.from, map[string]ID{}}}
 	for i := range k.touched {
 		k.touched[i] = at.seq
 	}
 	k.accounts.InvalidateAll()
 	k.boxes.InvalidateAll()
 	k.posts.InvalidateAll()
+	for name, ids := range posts.boxes {
+		k.boxes.Set(name, box{}.with(ids, posts.from+1))
+		k.recent[1].last[name] = slices.Max(ids)
+	}
 	k.begun.Store(true)
 	then()
 }

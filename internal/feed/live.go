@@ -15,6 +15,8 @@ const (
 	// liveOrigin stamps live posts, whose N is the journal's on every node.
 	liveOrigin = 2
 	watchTries = 8
+	// maxLiveLag bounds the records that wait to be pushed. Past it, listeners start again.
+	maxLiveLag = 10 * time.Second
 	// A post's answer gets a head start on a crowd of followers, whose
 	// connections would otherwise all be ahead of it in the scheduler.
 	crowd     = 100
@@ -125,31 +127,36 @@ func remove[K comparable, V any](index map[string]map[K]V, name string, key K) {
 }
 
 // reset follows a jump in the journal, after which nobody's relations are known.
-func (l *live) reset() {
-	l.tasks.add(func() {
-		for _, graphs := range l.byUser {
-			for _, w := range graphs {
-				for listener := range w.listeners {
-					listener.Lost(unavailable("the node fell behind the store"))
-				}
+func (l *live) reset() { l.tasks.add(l.loseAll) }
+
+func (l *live) loseAll() {
+	for _, graphs := range l.byUser {
+		for _, w := range graphs {
+			for listener := range w.listeners {
+				listener.Lost(unavailable("the node fell behind with posts"))
 			}
 		}
-		clear(l.byUser)
-		clear(l.byAuthor)
-	})
+	}
+	clear(l.byUser)
+	clear(l.byAuthor)
 }
 
-func (l *live) take(rec record) {
+func (l *live) take(rec record, now func() time.Time) {
 	if l.count.Load() == 0 {
 		return
 	}
-	taken := time.Now()
+	taken := now()
 	l.tasks.add(func() {
 		for _, c := range rec.changes {
+			waited := now().Sub(taken)
+			if waited > maxLiveLag {
+				l.loseAll()
+				return
+			}
 			switch c.kind {
 			case posted, deleted:
 				if len(l.byAuthor[c.Author]) >= crowd {
-					time.Sleep(headStart - time.Since(taken))
+					time.Sleep(headStart - waited)
 				}
 				l.send(c)
 			case followed, unfollowed:

@@ -14,6 +14,8 @@ type plan struct {
 	record
 	f   *Feed
 	now time.Time
+	// deleted is the size of the posts that the record deletes, since it repeats their lists of users.
+	deleted int
 
 	stored    map[store.Key]*store.Row // as they were before the record
 	relations map[string]*relations
@@ -103,6 +105,10 @@ func (p *plan) check(c change, receipt *Receipt) (*change, error) {
 		if post == nil {
 			return nil, err
 		}
+		if p.deleted >= recordBytes {
+			return nil, proto.Errorf(proto.CodeOverloaded, "too many large posts are being deleted at once").After(tick / 10)
+		}
+		p.deleted += len(p.stored[postKey(c.ID)].Body) - len(post.Data)
 		p.stored[postKey(c.ID)] = nil
 		c.Post, c.stamp = *post, p.nextID()
 		c.Data = nil

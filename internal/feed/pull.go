@@ -50,29 +50,47 @@ func between(ids []ID, after, before ID) []ID {
 	return ids[min(above(before-1), end):end]
 }
 
+// lacks reports whether the store may have more ids, above after and below before.
+func (b box) lacks(after, before ID) bool { return min(b.floor, before) > after+1 }
+
+// merge gives the n newest ids that boxes have above after and below before. No id up to bound could join them.
+func merge(boxes []box, after, before ID, n int) (ids []ID, bound ID) {
+	ids, bound = make([]ID, 0, 3*n), after
+	cut := func() {
+		if ids = newest(ids, n); len(ids) == n {
+			bound = ids[n-1]
+		}
+	}
+	for _, b := range boxes {
+		some := between(b.ids, bound, before)
+		if ids = append(ids, some[:min(n, len(some))]...); len(ids) >= 2*n {
+			cut()
+		}
+	}
+	cut()
+	return ids, bound
+}
+
 // pull merges boxes: it gives their n newest ids above after and below before.
 // It reads only the boxes that could have one that is not in memory, which with
 // nothing but their heads there is fewer than n.
 func (f *Feed) pull(ctx context.Context, names []string, after, before ID, n int) ([]ID, error) {
-	boxes, err := f.boxesNamed(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	ids, bound := make([]ID, 0, 3*n), after
-	for _, b := range boxes {
-		some := between(b.ids, bound, before)
-		if ids = append(ids, some[:min(n, len(some))]...); len(ids) >= 2*n {
-			if ids = newest(ids, n); len(ids) == n {
-				bound = ids[n-1]
-			}
+	at := f.known.position()
+	boxes, missing := f.known.boxesNamed(names)
+	ids, bound := merge(boxes, after, before, n)
+	if missing = slices.DeleteFunc(missing, func(i int) bool { return !boxes[i].lacks(bound, before) }); len(missing) > 0 {
+		heads, err := get(ctx, f.db, missing, func(i int) store.Key { return headKey(names[i]) })
+		if err != nil {
+			return nil, err
 		}
-	}
-	if ids = newest(ids, n); len(ids) == n {
-		bound = ids[n-1]
+		for j, i := range missing {
+			boxes[i] = f.known.keepHead(names[i], heads[j], at)
+		}
+		ids, bound = merge(boxes, after, before, n)
 	}
 	var unread []string
 	for i, b := range boxes {
-		if min(b.floor, before) > bound+1 {
+		if b.lacks(bound, before) {
 			unread = append(unread, names[i])
 		}
 	}
@@ -113,22 +131,22 @@ func (f *Feed) readBoxes(ctx context.Context, names []string, before ID, n int) 
 	return ids, nil
 }
 
-// boxesNamed gets what is cached of each box, or else its head.
-func (f *Feed) boxesNamed(ctx context.Context, names []string) ([]box, error) {
-	k := &f.known
-	boxes, at := make([]box, len(names)), k.position()
-	var missing []int
+// boxesNamed gets what is cached of each box. Those that are missing have no ids,
+// and a floor above which they are known to be empty.
+func (k *known) boxesNamed(names []string) (boxes []box, missing []int) {
+	boxes = make([]box, len(names))
 	for i, name := range names {
 		var cached bool
 		if boxes[i], cached = k.boxes.GetIfPresent(name); !cached {
 			missing = append(missing, i)
 		}
 	}
-	heads, err := get(ctx, f.db, missing, func(i int) store.Key { return headKey(names[i]) })
-	for j, head := range heads {
-		boxes[missing[j]] = k.keepHead(names[missing[j]], head, at)
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	for _, i := range missing {
+		boxes[i].floor = max(k.lastPosted(names[i]), k.recent[1].from) + 1
 	}
-	return boxes, err
+	return boxes, missing
 }
 
 func (k *known) keepHead(name string, head *store.Row, read position) (b box) {

@@ -16,6 +16,8 @@ const (
 	MaxLimit     = 100
 	// maxPageBytes ends a page of large posts early.
 	maxPageBytes = 1 << 20
+	// maxHidden ends a page that has passed over so many posts, which bounds its time.
+	maxHidden = 5000
 )
 
 // Query selects a page.
@@ -59,6 +61,14 @@ func (q Query) window() (w window, err error) {
 	return w, err
 }
 
+// cursor goes on below last, within the window.
+func (w window) cursor(last ID) string {
+	if w.after == 0 {
+		return last.String()
+	}
+	return last.String() + "-" + w.after.String()
+}
+
 // open checks a query, and bounds it by the last post that has been answered.
 func (f *Feed) open(ctx context.Context, q Query, users ...string) (w window, horizon ID, err error) {
 	if w, err = q.window(); err != nil {
@@ -95,16 +105,17 @@ func (f *Feed) Timeline(ctx context.Context, user string, q Query) (Page, error)
 	return page, err
 }
 
-// Posts reads a page of an author's posts: those that viewer may see, or all if viewer is empty.
+// Posts reads a page of an author's posts: those that viewer may see. An empty viewer is logged out.
 func (f *Feed) Posts(ctx context.Context, author, viewer string, q Query) (Page, error) {
-	viewer = cmp.Or(viewer, author)
-	w, _, err := f.open(ctx, q, author, viewer)
+	w, _, err := f.open(ctx, q, author, cmp.Or(viewer, author))
 	if err != nil {
 		return Page{}, err
 	}
-	v, err := f.viewOf(ctx, viewer, w.graph)
-	if err != nil || v.blocks[author] != 0 {
-		return Page{}, err
+	v := new(view)
+	if viewer != "" {
+		if v, err = f.viewOf(ctx, viewer, w.graph); err != nil || v.blocks[author] != 0 {
+			return Page{}, err
+		}
 	}
 	return f.fill(ctx, w, v.maySee, func(before ID, n int) ([]ID, error) {
 		return f.pull(ctx, []string{author}, w.after, before, n)
@@ -114,7 +125,11 @@ func (f *Feed) Posts(ctx context.Context, author, viewer string, q Query) (Page,
 // fill makes a page of the visible posts among the ids that next gives. It
 // looks one post further, so that the last page has no Next.
 func (f *Feed) fill(ctx context.Context, w window, visible func(*Post) bool, next func(before ID, n int) ([]ID, error)) (page Page, err error) {
-	for n, size := w.limit+1, 0; w.before > w.after+1; n = min(2*n, rowsAtOnce/4) {
+	for n, size, seen := w.limit+1, 0, 0; w.before > w.after+1; n = min(2*n, rowsAtOnce/4) {
+		if seen-len(page.Posts) >= maxHidden {
+			page.Next = w.cursor(w.before)
+			break
+		}
 		ids, err := next(w.before, n)
 		if err != nil {
 			return Page{}, err
@@ -128,9 +143,7 @@ func (f *Feed) fill(ctx context.Context, w window, visible func(*Post) bool, nex
 				continue
 			}
 			if count := len(page.Posts); count == w.limit || size >= maxPageBytes {
-				if page.Next = page.Posts[count-1].ID.String(); w.after != 0 {
-					page.Next += "-" + w.after.String()
-				}
+				page.Next = w.cursor(page.Posts[count-1].ID)
 				return page, nil
 			}
 			page.Posts, size = append(page.Posts, p), size+len(p.Data)
@@ -138,7 +151,7 @@ func (f *Feed) fill(ctx context.Context, w window, visible func(*Post) bool, nex
 		if len(ids) < n {
 			break
 		}
-		w.before = ids[n-1]
+		w.before, seen = ids[n-1], seen+n
 	}
 	return page, nil
 }
@@ -150,7 +163,7 @@ func (f *Feed) idsOfHome(ctx context.Context, v *view, pages *span, after, befor
 		return ids[:min(n, len(ids))], nil
 	}
 	need := n - len(ids)
-	more, err := f.pull(ctx, v.boxes(), after, min(before, pages.floor), need)
+	more, err := f.pull(ctx, v.unblocked(v.boxes()), after, min(before, pages.floor), need)
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +193,7 @@ func (f *Feed) pagesUpTo(ctx context.Context, v *view, horizon ID, need int) (sp
 	if len(boxes) > cachedIDs/2 {
 		n = need // with so many to merge, more than a page would cost more than the cache saves
 	}
-	ids, err := f.pull(ctx, boxes, pages.upto, horizon+1, n)
+	ids, err := f.pull(ctx, v.unblocked(boxes), pages.upto, horizon+1, n)
 	if err == nil && pushed {
 		var rows []store.Row
 		timeline := timelinePart(readerName(v.user, v.graph))

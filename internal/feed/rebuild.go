@@ -73,6 +73,7 @@ func (f *Feed) rebuild(ctx context.Context, v *view) error {
 		return err
 	}
 	s.since = f.known.position().last
+	// Blocked authors stay in: v may have been read halfway through an unblock, and the row outlasts it.
 	ids, err := f.pull(ctx, v.boxes(), 0, s.since+1, cachedIDs)
 	if err != nil {
 		return err

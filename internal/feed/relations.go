@@ -157,6 +157,14 @@ func (v *viewer) ownBoxes() []string {
 	return []string{v.user}
 }
 
+// unblocked takes out of boxes those in which the viewer could see nothing.
+func (v *viewer) unblocked(boxes []string) []string {
+	if len(v.blocks) == 0 {
+		return boxes
+	}
+	return slices.DeleteFunc(boxes, func(name string) bool { return v.blocks[name] != 0 })
+}
+
 // boxes are all the timeline's sources.
 func (v *viewer) boxes() []string {
 	boxes := slices.Grow(v.ownBoxes(), len(v.following))

@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/buzz/buzz/internal/store"
+	"github.com/buzz/buzz/proto"
 )
 
 // authorsAtOnce is how many authors are trimmed between two saves of a day's bitmap.
@@ -187,7 +188,9 @@ func (f *Feed) trim(ctx context.Context, author string) error {
 		for _, id := range slices.Backward(idsOf(rows)) {
 			changes, before = append(changes, &change{kind: trimmed, Post: Post{ID: id}}), min(before, id)
 		}
-		_, err = f.submit(ctx, changes...)
+		for again := true; again; again = err != nil && proto.AsError(err).Code == proto.CodeOverloaded && f.rest(tick/100) {
+			_, err = f.submit(ctx, changes...)
+		}
 	}
 	return err
 }
