@@ -2,9 +2,17 @@ package edge
 
 import (
 	"context"
+	"time"
 
 	"github.com/buzz/buzz/internal/monitor"
 	"github.com/buzz/buzz/proto"
+)
+
+// quic-go finds a path's packet size with sizeProbes probes, probeRoundTrips apart.
+const (
+	sizeProbes      = 4
+	probeRoundTrips = 5
+	probeMargin     = 200 * time.Millisecond
 )
 
 // Timeline starts a subscription to a user's home timeline, and may block. From
@@ -53,4 +61,27 @@ func (sub *subscription) confirmTimeline(resuming bool) {
 	s.note(monitor.Step{Outcome: monitor.Subscribed, Topic: sub.pattern})
 	s.control(confirmation)
 	s.control(&proto.Live{Sub: sub.id, Sent: s.sent()})
+	s.warm()
+}
+
+// warm does now what a QUIC connection leaves for its first events: opening the lane,
+// and finding the path's packet size, which each end probes for only when it is awake.
+// A celebrity's post would otherwise set that off on every new follower's connection at once.
+func (s *session) warm() {
+	l, ok := s.link.(*quicLink)
+	if lane := &s.lanes[proto.Normal]; ok && lane.idle() && l.streams[proto.Normal] == nil {
+		lane.writer.Store(writerBusy)
+		go s.write(lane, s.shard.frames.begin(s, proto.Normal).detach())
+		s.rouse(sizeProbes)
+	}
+}
+
+func (s *session) rouse(times int) {
+	time.AfterFunc(probeRoundTrips*s.link.Path().smoothedRTT+probeMargin, func() {
+		s.shard.post(func() {
+			if s.ping(); times > 1 && !s.closing() {
+				s.rouse(times - 1)
+			}
+		})
+	})
 }
