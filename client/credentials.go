@@ -57,7 +57,7 @@ func (a *auth) accept(creds proto.Credentials) {
 func (c *Client) fetch(ctx context.Context) error {
 	c.mu.Unlock()
 	limited, cancel := context.WithTimeout(ctx, fetchTimeout)
-	creds, err := c.opts.Credentials(limited)
+	creds, err := c.askApp(limited)
 	cancel()
 	c.mu.Lock()
 	switch {
@@ -71,6 +71,23 @@ func (c *Client) fetch(ctx context.Context) error {
 	c.auth.accept(creds)
 	c.saveSoon()
 	return nil
+}
+
+// askApp leaves behind a call that outlasts ctx, as one that closes the client does.
+func (c *Client) askApp(ctx context.Context) (proto.Credentials, error) {
+	var creds proto.Credentials
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		creds, err = c.opts.Credentials(ctx)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return creds, err
+	case <-ctx.Done():
+		return proto.Credentials{}, ctx.Err()
+	}
 }
 
 // ensureCredentials gets credentials that are worth an attempt.

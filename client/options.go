@@ -16,7 +16,7 @@ import (
 // Options configure a Client. Only Credentials is required.
 type Options struct {
 	// Credentials asks the app's backend for a token and endpoints. It is called
-	// whenever the client needs new ones, and must return when ctx ends.
+	// whenever the client needs new ones, and is no longer waited for once ctx ends.
 	Credentials func(ctx context.Context) (proto.Credentials, error)
 	Transport   Transport
 

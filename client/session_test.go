@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -268,5 +269,20 @@ func TestARetriedPublishHasWhatIsLeftOfItsTTL(t *testing.T) {
 	s.greet()
 	if ttl := expect[*proto.Publish](s).TTL; ttl <= 0 || ttl >= time.Minute {
 		t.Errorf("the ttl is %v", ttl)
+	}
+}
+
+func TestCredentialsMayCloseTheClient(t *testing.T) {
+	made, closed := make(chan *Client, 1), make(chan error)
+	c, err := Connect(Options{Credentials: func(context.Context) (proto.Credentials, error) {
+		closed <- (<-made).Close()
+		return proto.Credentials{}, errors.New("logged out")
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	made <- c
+	if err := next(t, closed); err != nil {
+		t.Error(err)
 	}
 }

@@ -84,7 +84,7 @@ func Connect(app App, cachePath string) (*Client, error) {
 		return nil, errors.New("buzz: the app is nil")
 	}
 	opts := client.Options{
-		Credentials: func(ctx context.Context) (proto.Credentials, error) { return fetch(ctx, app) },
+		Credentials: func(context.Context) (proto.Credentials, error) { return fetch(app) },
 		OnState:     func(s client.State) { app.OnState(s.Status.String(), failure(s.Err)) },
 		OnMessage:   func(e client.Event) { app.OnMessage(event(e)) },
 		OnGap:       func(g client.Gap) { app.OnGap(gap(g)) },
@@ -99,22 +99,10 @@ func Connect(app App, cachePath string) (*Client, error) {
 	return &Client{c}, nil
 }
 
-// fetch leaves a slow call behind, because a foreign one can't be cancelled.
-func fetch(ctx context.Context, app App) (creds proto.Credentials, err error) {
-	var answer []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		answer, err = app.Credentials()
-		done <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return creds, ctx.Err()
-	case err := <-done:
-		if err != nil {
-			return creds, err
-		}
+func fetch(app App) (creds proto.Credentials, err error) {
+	answer, err := app.Credentials()
+	if err != nil {
+		return creds, err
 	}
 	if err := json.Unmarshal(answer, &creds); err != nil {
 		return creds, fmt.Errorf("they are not the API's JSON: %w", err)
