@@ -35,7 +35,7 @@ func subIntoPipe(t *testing.T, n *testNode) (*exec.Cmd, *bufio.Reader) {
 
 func TestCLISubAccountsForWhatAStalledReaderMissed(t *testing.T) {
 	t.Parallel()
-	const total = 30_000
+	const total = 60_000
 	n := startNode(t, func(c *node.Config) { c.Queue.QueueBytes, c.Queue.QueueBurst = 64<<10, 0 })
 	_, out := subIntoPipe(t, n)
 	mustRunCLI(t, cliEnv(n), strings.Join(counting(1, total), "\n"), "pub", "t")

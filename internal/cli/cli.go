@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -23,6 +24,9 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// exitGrace is how long a command that must stop waits for its last output or answers.
+const exitGrace = 2 * time.Second
 
 // Stdio are a command's standard streams.
 type Stdio struct {
@@ -81,6 +85,7 @@ func newParser(ctx context.Context, into *commands, stdio Stdio) *kong.Kong {
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(stdio),
 		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
+		kong.TypeMapper(reflect.TypeFor[[]string](), kong.MapperFunc(stringList)),
 	)
 }
 
@@ -101,6 +106,36 @@ func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
 		target.SetString(token.String())
 	}
 	return err
+}
+
+// stringList adds a config file's array as it is, or else what commas divide.
+// kong would keep the space in "a, b", and the pattern " b" matches nothing.
+func stringList(ctx *kong.DecodeContext, target reflect.Value) error {
+	if ctx.Value.Flag == nil { // arguments are never divided
+		for _, argument := range ctx.Scan.PopWhile(kong.Token.IsValue) {
+			target.Set(reflect.Append(target, reflect.ValueOf(argument.String())))
+		}
+		return nil
+	}
+	token, err := ctx.Scan.PopValue("list")
+	if err != nil {
+		return err
+	}
+	items, isArray := token.Value.([]any)
+	if !isArray {
+		for _, item := range kong.SplitEscaped(token.String(), ',') {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+	}
+	for _, item := range items {
+		if _, ok := item.(string); !ok {
+			return fmt.Errorf("%v needs quotes", item)
+		}
+		target.Set(reflect.Append(target, reflect.ValueOf(item)))
+	}
+	return nil
 }
 
 // version is set by the linker in a release. Otherwise Go's own record is used.

@@ -52,6 +52,7 @@ func TestBadConfigFilesNameTheKey(t *testing.T) {
 		`node = ["a", "b"]`:            `"node" takes one value`,
 		"max-keys = 1\nmax_keys = 2":   `"max-keys" appears twice`,
 		`heartbeat = 25`:               `key "heartbeat" is wrong`,
+		`join = ["a:1", 2]`:            `2 needs quotes`,
 		`max-keys = 1.5`:               `key "max-keys" is wrong`,
 		`memory = "lots"`:              `key "memory" is wrong`,
 		`ttl = "soon"`:                 `key "ttl" is wrong`,
@@ -162,5 +163,17 @@ func TestAnEmptyVariableIsUnset(t *testing.T) {
 	c, err := parseWithFile(t, "max-keys = 7", "serve")
 	if s := c.Serve; err != nil || s.Data != "./buzz-data" || s.Listen != "127.0.0.1:4433" || s.Topics.MaxKeys != 7 {
 		t.Errorf("%v: data %q, listen %q, max-keys %d", err, s.Data, s.Listen, s.Topics.MaxKeys)
+	}
+}
+
+func TestListsMayHaveSpaceAfterTheirCommas(t *testing.T) {
+	t.Setenv("BUZZ_ALLOW_ORIGIN", "https://a.test, https://b.test,")
+	c, err := parseWithFile(t, `public-subscribe = [" kept, whole"]`, "serve", "--join", "a:1, b:2", "--join", `c\,d:3`)
+	got := slices.Concat(c.Serve.AllowOrigin, c.Serve.PublicSubscribe, c.Serve.Cluster.Join)
+	if want := []string{"https://a.test", "https://b.test", " kept, whole", "a:1", "b:2", "c,d:3"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("%v: %q", err, got)
+	}
+	if c, err = parseWithFile(t, "", "sub", "--json", "a, b", "c", "d"); err != nil || !slices.Equal(c.Sub.Topics, []string{"a, b", "c", "d"}) {
+		t.Errorf("%v: %q", err, c.Sub.Topics)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"time"
 )
 
 const (
@@ -14,8 +13,6 @@ const (
 	// atomicWrite is the most that a pipe takes whole or not at all, so that no
 	// line of that size is torn by a kill or by another writer.
 	atomicWrite = 4 << 10
-	// outputGrace is how long the end of a command waits for its reader.
-	outputGrace = 2 * time.Second
 )
 
 var errUnread = errors.New("standard output is not being read, so the last lines were not printed")

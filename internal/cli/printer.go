@@ -64,7 +64,7 @@ func (p *printer) state(s client.State) {
 		p.writeHeld(len(p.held))
 	case s.Err == nil:
 	case was:
-		l := line{Type: "disconnected", Reason: "network", Message: s.Err.Error()}
+		l := line{Type: "disconnected", Reason: "network", Message: describe(s.Err)}
 		if e, ok := errors.AsType[*proto.Error](s.Err); ok {
 			l.Reason, l.Message = string(e.Code), e.Message
 		}
@@ -121,7 +121,7 @@ func (p *printer) close() error {
 	select {
 	case <-flushed:
 		return nil
-	case <-time.After(outputGrace):
+	case <-time.After(exitGrace):
 		p.out.close()
 		return errUnread
 	}

@@ -59,10 +59,8 @@ func (c *pubCmd) Run(ctx context.Context, stdio Stdio) error {
 func publishLines(ctx context.Context, backend *client.Backend, m client.Message, stdio Stdio) error {
 	reading, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stop(nil)
-	defer context.AfterFunc(ctx, func() {
-		stop(errInterrupted)
-		time.AfterFunc(outputGrace, func() { _ = backend.Close() })
-	})()
+	defer context.AfterFunc(ctx, func() { stop(errInterrupted) })()
+	defer context.AfterFunc(reading, func() { time.AfterFunc(exitGrace, func() { _ = backend.Close() }) })()
 	failed := failures{to: stdio.Err, stop: stop}
 	lines := lineReader{from: bufio.NewReaderSize(interruptible(reading, stdio.In), 64<<10)}
 	var count int

@@ -49,6 +49,7 @@ func (c *subCmd) Run(ctx context.Context, stdio Stdio) error {
 			creds, err := backend.Credentials(ctx, request)
 			if e, ok := errors.AsType[*proto.Error](err); ok && e.Code.Advice() != proto.Retry {
 				fail(err)
+				<-ctx.Done() // or it would be announced as worth trying again
 			}
 			return creds, err
 		},

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"reflect"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -109,6 +112,7 @@ func (c *Config) check() error {
 	for _, pattern := range c.PublicSubscribe {
 		require(!proto.Reserved(pattern), "--public-subscribe: topics that start with $ can't be public")
 	}
+	require(!strings.HasPrefix(c.Data+"/", "~/"), "--data starts with ~, which only a shell expands: give the whole path")
 	q := c.Queue
 	require(c.Memory == 0 || c.Memory >= minMemory, "--memory must be at least %s", minMemory)
 	require(c.Limits.MaxPayload <= maxPayloadCeiling, "--max-payload must be at most %d", maxPayloadCeiling)
@@ -156,7 +160,14 @@ func (c *Config) checkNumbers() error {
 		default:
 			continue
 		}
+		// Settings are added and multiplied, which must not overflow.
+		ceiling, most := float64(proto.MaxInt), strconv.FormatInt(proto.MaxInt, 10)
+		if flag.Target.Type() == reflect.TypeFor[time.Duration]() {
+			ceiling, most = float64(proto.MaxDuration), "ten years"
+		}
 		switch zeroOK := flag.Default == "0" || slices.Contains(mayBeZero, flag.Name); {
+		case value > ceiling:
+			errs = append(errs, fmt.Errorf("--%s is too large: the most is %s", flag.Name, most))
 		case value > 0, value == 0 && zeroOK:
 		case zeroOK:
 			errs = append(errs, fmt.Errorf("--%s must not be negative", flag.Name))
