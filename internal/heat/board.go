@@ -38,6 +38,7 @@ type Board struct {
 	pages     pages
 
 	marks    map[uint64]mark
+	orphans  int // how many marks are of removed items, which only a sweep can find
 	pace     pace
 	accounts map[ID]account
 	// seasoned counts interactions by established accounts, up to matureAt.
@@ -120,9 +121,17 @@ func (b *Board) drop(it *item) {
 	it.removed = true
 	b.rank(it)
 	b.itemBytes -= it.bytes()
+	b.orphans += b.marksOf(it)
 	it.tallies = nil // a frozen list may hold the item a little longer
 	delete(b.items, it.id)
 	delete(b.queue, it)
+}
+
+func (b *Board) marksOf(it *item) (n int) {
+	for _, t := range it.tallies {
+		n += int(t.n) * int(1+bit(b.kinds[t.kind] == Like))
+	}
+	return n
 }
 
 // item finds or makes an item.

@@ -211,3 +211,22 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatARemovalLeftBehindIsShedBeforeLiveItems(t *testing.T) {
+	b := NewBoard(rules())
+	for _, id := range []string{"a", "b", "spam"} {
+		b.Put(id, Item{PublishedAt: noon}, noon)
+	}
+	b.do(noon, likes("spam", "bot", 0, 1000)...)
+	b.Remove("spam")
+	for name, b := range map[string]*Board{"loaded": reload(rules(), noon, b.Chunk()), "running": b} {
+		for want := 2; want > 0; want-- {
+			clear(b.accounts)
+			for range b.Sweep(noon, true) {
+			}
+			if len(b.items) != want || len(b.marks) != 0 {
+				t.Errorf("%s: %d items and %d marks are left, not %d and 0", name, len(b.items), len(b.marks), want)
+			}
+		}
+	}
+}

@@ -180,8 +180,9 @@ func (b *Board) loadItem(r *reader) {
 // Loaded works out all that is not stored, under the board's own rules.
 func (b *Board) Loaded(now time.Time) {
 	b.advance(now)
-	b.itemBytes = 0
+	b.itemBytes, b.orphans = 0, len(b.marks)
 	for _, it := range b.items {
+		b.orphans -= b.marksOf(it)
 		for i := range it.tallies {
 			if t := &it.tallies[i]; t.standing.counts() {
 				it.points += b.worth(t)

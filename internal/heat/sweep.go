@@ -46,6 +46,7 @@ func (b *Board) Sweep(now time.Time, shed bool) iter.Seq[struct{}] {
 				b.journal.mark(key, m)
 			} else if m.serial <= newest {
 				delete(b.marks, key)
+				b.orphans--
 			}
 			if !goOn() {
 				return
@@ -64,10 +65,11 @@ func (b *Board) Sweep(now time.Time, shed bool) iter.Seq[struct{}] {
 	}
 }
 
-// cold says what to shed: items or accounts, whichever take more memory.
+// cold says what to shed: items or accounts, whichever take more memory,
+// unless what removed items left behind frees as much.
 func (b *Board) cold(shed bool) (func(*item) bool, func(ID, account) bool) {
 	noItem, noAccount := func(*item) bool { return false }, func(ID, account) bool { return false }
-	if !shed {
+	if lasting, _ := b.Bytes(); !shed || int64(b.orphans)*markCost >= lasting/shedPart {
 		return noItem, noAccount
 	}
 	if int64(len(b.accounts)*accountCost) > b.itemBytes+int64(len(b.marks)*markCost) {
