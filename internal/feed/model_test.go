@@ -103,6 +103,10 @@ func (r *trial) step() {
 		n.known.mu.Unlock()
 	default:
 		r.checkEars(n)
+		if n.cfg.Shared && r.IntN(2) == 0 { // as when the index of the latest posts has expired in part
+			expired := sortable(r.Uint64N(n.known.position().seq + 1))
+			n.ok(n.write(ctx, store.Timelines, []store.Op{store.DeleteRange(latestPart, "", expired+"\x00")}, store.Unsynced))
+		}
 		n.restart()
 	}
 }
