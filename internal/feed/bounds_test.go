@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/buzz/buzz/internal/store"
 )
 
 func TestABlockedAuthorsPostsAreNotRead(t *testing.T) {
@@ -34,16 +36,22 @@ func TestAPageEndsAfterManyHiddenPosts(t *testing.T) {
 	r.same("the rest", r.home("reader", Query{Cursor: first.Next}), []ID{old})
 }
 
-// A delete repeats its post's lists, and these would not fit in one row of the store.
+// A delete repeats its post's lists, so enough of them would not fit in one row of the store.
 func TestRetentionTrimsPostsThatNameManyUsers(t *testing.T) {
 	r := newRig(t, inMemory(t), Pull, func(c *Config) { c.FeedKeep = 1 })
 	p := Post{Author: "mailer", Data: []byte("1"), To: names(strings.Repeat("u", 250), maxNamed)}
 	var last Receipt
-	for range 52 {
+	for range 12 {
 		last = must(r.Post(t.Context(), p, ""))
 	}
 	r.ok(r.trim(t.Context(), "mailer"))
 	r.same("home", r.home("mailer", Query{}), []ID{last.ID})
+	r.ok(store.Each(t.Context(), r.db, store.FeedJournal, store.Page{Limit: 100}, store.Latest, func(row store.Row) error {
+		if len(row.Body) > recordBytes+300_000 {
+			t.Errorf("a record has %d bytes", len(row.Body))
+		}
+		return nil
+	}))
 }
 
 func TestLivePostsThatFallBehindAreReportedLost(t *testing.T) {
