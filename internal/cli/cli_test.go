@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -144,14 +145,21 @@ func TestWaitingLinesShareAWriteAndOnlyWrittenOnesAreAcknowledged(t *testing.T) 
 }
 
 func FuzzLinesAreJSON(f *testing.F) {
-	for _, seed := range []string{"", "plain", `"q\`, "a\tb\n", "\u2028", "\xff", "房间.😀", "<&>\x7f"} {
+	for _, seed := range []string{"", "plain", `"q\`, "a\tb\n", "\u2028", "\xff", "房间.😀", "<&>\x7f", `{"a":1,"a":"\ud800"}`, " 1 ", "1 2", "[1,\n2]", "01"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
 		text := (&line{Type: "event", Topic: s, data: []byte(s)}).appendJSON(nil)
-		var got struct{ Topic string }
+		var got struct {
+			Topic string
+			Text  bool
+			Data  json.RawMessage
+		}
 		if err := json.Unmarshal(text, &got); err != nil || got.Topic != string([]rune(s)) || bytes.IndexByte(text, '\n') != len(text)-1 {
 			t.Errorf("%v: %s", err, text)
+		}
+		if asJSON := got.Data != nil && !got.Text; asJSON != (utf8.ValidString(s) && json.Valid([]byte(s))) {
+			t.Errorf("%q became %s", s, text)
 		}
 	})
 }

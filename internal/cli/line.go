@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // line is one line of `buzz sub`.
@@ -55,9 +57,12 @@ func (l *line) appendJSON(b []byte) []byte {
 	return append(b, "}\n"...)
 }
 
+// anyJSON takes what encoding/json takes, which checks long strings far more slowly.
+var anyJSON = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
 func appendPayload(b, data []byte) []byte {
 	switch text := utf8.Valid(data); {
-	case text && json.Valid(data):
+	case text && jsontext.Value(data).IsValid(anyJSON...):
 		return append(append(b, `,"data":`...), oneLine(data)...)
 	case text && !bytes.ContainsFunc(data, isBinary):
 		return appendString(append(b, `,"text":true,"data":`...), string(data))
