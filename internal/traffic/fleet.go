@@ -126,9 +126,12 @@ func (f *Fleet) hangUp(i int) {
 }
 
 // Connect dials, a few at a time, the members that have no connection or have lost it.
-func (f *Fleet) Connect(ctx context.Context) error {
+func (f *Fleet) Connect(ctx context.Context) error { return f.ConnectFirst(ctx, len(f.members)) }
+
+// ConnectFirst is Connect for the first n members.
+func (f *Fleet) ConnectFirst(ctx context.Context, n int) error {
 	return f.Each(ctx, orderly, func(ctx context.Context, i int) error {
-		if m := &f.members[i]; m.conn != nil && !m.dropped.Load() {
+		if m := &f.members[i]; i >= n || m.conn != nil && !m.dropped.Load() {
 			return nil
 		}
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)

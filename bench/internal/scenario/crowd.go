@@ -21,14 +21,15 @@ import (
 const (
 	crowdP99 = 30 * time.Millisecond
 	// crowdRun is longer than the two minutes after which Go collects garbage by itself.
-	crowdRun = 130 * time.Second
+	crowdRun   = 130 * time.Second
+	crowdBatch = 20_000
 	// The clients and the server share a machine of 24 GiB.
 	loadHeap     = 12 << 30
 	serverMemory = "BUZZ_MEMORY=9GiB"
 )
 
 var multitude = Scenario{
-	Name: "crowd", Group: "scale", Systems: native, Run: runCrowd, Timeout: 20 * time.Minute,
+	Name: "crowd", Group: "scale", Systems: []string{system.BuzzLean}, Run: runCrowd, Timeout: 20 * time.Minute,
 	Table: report.Table{
 		Title: "Crowd: 100,000 sessions on one core",
 		Columns: []report.Column{
@@ -45,16 +46,10 @@ var multitude = Scenario{
 }
 
 func runCrowd(ctx context.Context, c *cell.Cell) error {
-	// A collection of the clients' heap would be taken for the server's, so they make none while they are timed.
-	debug.SetMemoryLimit(loadHeap)
-	audience := listeners(cmp.Or(c.Sessions, 100_000), "t")
-	audience.Direct = true
-	stage, err := c.Stage(ctx, system.Site{BuzzEnv: []string{serverMemory, "BUZZ_MAX_SESSIONS=" + strconv.Itoa(audience.Size)}}, audience)
+	stage, err := gatherCrowd(ctx, c, cmp.Or(c.Sessions, 100_000))
 	if err != nil {
 		return err
 	}
-	debug.SetGCPercent(-1)
-	runtime.GC()
 	if err := idleCrowd(ctx, c, stage); err != nil {
 		return err
 	}
@@ -65,6 +60,32 @@ func runCrowd(ctx context.Context, c *cell.Cell) error {
 	c.Logf("broadcast: %s", outcome)
 	c.Values["broadcast"] = outcome.Latency.Millis(1) / 1000
 	return unicastToCrowd(ctx, c, stage)
+}
+
+// gatherCrowd connects the clients. They collect their garbage only between
+// batches: a collection of their heap outlasts a handshake's deadline, and later
+// on would be taken for the server's.
+func gatherCrowd(ctx context.Context, c *cell.Cell, size int) (stage load.Stage, err error) {
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(loadHeap)
+	if stage.Server, err = c.Start(ctx, system.Site{BuzzEnv: []string{serverMemory, "BUZZ_MAX_SESSIONS=" + strconv.Itoa(size)}}); err != nil {
+		return stage, err
+	}
+	audience := listeners(size, "t")
+	audience.Direct = true
+	if stage.Fleet, err = load.NewFleet(ctx, stage.Server.System, stage.Server.Site, audience); err != nil {
+		return stage, err
+	}
+	for in := 0; in < size; {
+		in = min(in+crowdBatch, size)
+		if err := stage.Fleet.ConnectFirst(ctx, in); err != nil {
+			return stage, err
+		}
+		runtime.GC()
+		c.Logf("%d clients connected", in)
+	}
+	stage.Publisher, err = stage.Server.System.Publisher(ctx, stage.Server.Site, system.Fastest)
+	return stage, err
 }
 
 // idleCrowd watches one round of heartbeats.

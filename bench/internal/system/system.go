@@ -29,6 +29,7 @@ const (
 	BuzzWT       = "buzz-wt"
 	BuzzWS       = "buzz-ws"
 	BuzzChromium = "buzz-chromium"
+	BuzzLean     = "buzz-lean"
 	CentrifugoWS = "centrifugo-ws"
 	CentrifugoWT = "centrifugo-wt"
 	// EngineBatched has batching options that the engine offers and open-source Centrifugo does not.
@@ -45,6 +46,7 @@ var All = map[string]System{
 	BuzzWT:        buzz{transport: client.WebTransport},
 	BuzzWS:        buzz{transport: client.WebSocket},
 	BuzzChromium:  chromium{},
+	BuzzLean:      lean{},
 	CentrifugoWS:  centrifugo{},
 	CentrifugoWT:  engine{},
 	EngineBatched: engine{writeDelay: 3 * time.Millisecond},
