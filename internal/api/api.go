@@ -2,6 +2,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"crypto/subtle"
 	"io"
@@ -23,7 +24,10 @@ import (
 	"github.com/buzz/buzz/proto"
 )
 
-const publishPath = "/v1/publish"
+const (
+	publishPath = "/v1/publish"
+	publishCall = http.MethodPost + " " + publishPath
+)
 
 // Settings are what an operator can set. The tags give each flag's default and help.
 type Settings struct {
@@ -103,7 +107,7 @@ type API struct {
 
 	life context.Context // ends at Close
 	end  context.CancelCauseFunc
-	open sync.RWMutex // each stream holds it for reading
+	open sync.RWMutex // each stream and express holds it for reading
 }
 
 // New makes an API.
@@ -157,11 +161,11 @@ func (a *API) route(w http.ResponseWriter, r *http.Request) {
 	case isConsole(r):
 		r.Pattern = "GET " + consolePath
 		serveConsole(w, r)
-	case path != healthPath && path != readyPath && !a.hasKey(r):
+	case path != healthPath && path != readyPath && !a.isKey([]byte(r.Header.Get("Authorization"))):
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		problemOf(proto.Errorf(proto.CodeUnauthorized, "send the API key as Authorization: Bearer <key>")).write(w)
 	case path == publishPath && r.Method == http.MethodPost:
-		r.Pattern = "POST " + publishPath
+		r.Pattern = publishCall
 		a.servePublish(w, r)
 	default:
 		// Every body is JSON, whatever `curl -d` calls it.
@@ -170,10 +174,11 @@ func (a *API) route(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (a *API) hasKey(r *http.Request) bool {
-	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && (subtle.ConstantTimeCompare([]byte(key), a.key) == 1 ||
-		a.cfg.KeyAlso != "" && subtle.ConstantTimeCompare([]byte(key), []byte(a.cfg.KeyAlso)) == 1)
+// isKey checks the value of an Authorization header.
+func (a *API) isKey(authorization []byte) bool {
+	scheme, key, _ := bytes.Cut(authorization, []byte(" "))
+	return is(scheme, "Bearer") && (subtle.ConstantTimeCompare(key, a.key) == 1 ||
+		a.cfg.KeyAlso != "" && subtle.ConstantTimeCompare(key, []byte(a.cfg.KeyAlso)) == 1)
 }
 
 // serveUnknown answers as ServeMux would, but with a problem.

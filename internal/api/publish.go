@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -46,7 +47,7 @@ func (a *API) registerPublish(to huma.API) {
 		RequestBody: &huma.RequestBody{Required: true, Content: jsonContent(oneOrMany(schemaOf[Event](to)))},
 		Responses:   responses(to, oneOrMany(schemaOf[Result](to))),
 	})
-	a.mux.HandleFunc("POST "+publishPath, a.servePublish)
+	a.mux.HandleFunc(publishCall, a.servePublish)
 }
 
 // call is one publish request. Calls are pooled, so that a request allocates
@@ -74,22 +75,31 @@ var calls = sync.Pool{New: func() any { return new(call) }}
 func (a *API) servePublish(w http.ResponseWriter, r *http.Request) {
 	c := calls.Get().(*call)
 	defer c.release()
-	err := c.read(w, r, a.cfg.MaxBatchBytes)
-	if err == nil {
-		err = c.parse(&c.body, a.cfg.Limits, a.cfg.MaxBatchEvents)
-	}
-	if err != nil {
+	if err := c.read(w, r, a.cfg.MaxBatchBytes); err != nil {
 		problemOf(err).write(w)
 		return
 	}
-	a.publish(r.Context(), c)
-	if p := c.problem(); p != nil {
+	if p := a.publish(r.Context(), c); p != nil {
 		p.write(w)
 		return
 	}
-	c.out = c.appendResults(c.out[:0])
 	w.Header()["Content-Type"] = jsonType
+	w.Header().Set("Content-Length", strconv.Itoa(len(c.out))) // so that a flush completes the answer
 	_, _ = w.Write(c.out)
+	a.takeOver(w, r)
+}
+
+// publish carries out the call in c.body, and leaves its answer in c.out.
+func (a *API) publish(ctx context.Context, c *call) *Problem {
+	if err := c.parse(&c.body, a.cfg.Limits, a.cfg.MaxBatchEvents); err != nil {
+		return problemOf(err)
+	}
+	a.handOver(ctx, c)
+	p := c.problem()
+	if p == nil {
+		c.out = c.appendResults(c.out[:0])
+	}
+	return p
 }
 
 func (c *call) release() {
@@ -117,9 +127,9 @@ func (c *call) read(w http.ResponseWriter, r *http.Request, limit int) error {
 	return proto.Errorf(proto.CodeTooLarge, "the body is over max-batch-bytes, which is %d", limit)
 }
 
-// publish hands the sends over in order and waits for their receipts. Once one
+// handOver publishes the sends in order and waits for their receipts. Once one
 // is not admitted, neither are the rest, so that a retry keeps the order.
-func (a *API) publish(ctx context.Context, c *call) {
+func (a *API) handOver(ctx context.Context, c *call) {
 	var refused error
 	for _, s := range c.sends {
 		if refused == nil {
