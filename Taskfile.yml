@@ -6,7 +6,7 @@ set: [pipefail]
 
 vars:
   TOOLS: "{{.ROOT_DIR}}/.tools"
-  LINT_VERSION: v2.15.0
+  LINT_VERSION: 2.12.2
   LINT: "{{.TOOLS}}/golangci-lint-{{.LINT_VERSION}}"
 
 tasks:
@@ -37,27 +37,46 @@ tasks:
     desc: Install what the tests need, then run every check
     cmds:
       - task: test:bundle
-      - task: test:beside-lint
+      - task: test:all-at-once
 
-  # The tests often wait, and the linters run at a priority that takes only that time.
-  test:beside-lint:
+  # The tests often wait. Compiling and linting run at a priority that takes only that time.
+  test:all-at-once:
     internal: true
-    deps: [lint, test:suites]
+    deps: [test:suites, test:meanwhile]
 
   test:suites:
     internal: true
+    deps: [install:cluster, install:mongodb]
     cmds:
-      - task: test:go
-      # Fuzzing compiles a package's imports again. The others' seeds run as tests.
-      - { task: test:fuzz, vars: { FUZZ_IN: codec proto, FUZZ_TIME: 2s } }
       - task: test:web
+      - task: test:go
+
+  test:meanwhile:
+    internal: true
+    cmds:
+      - task: compile:binary
+      - task: compile:tests
+      - task: lint
+      - task: test:bench
+      # Fuzzing compiles a package's imports again. The others' seeds run as tests.
+      - { task: test:fuzz, vars: { FUZZ_IN: codec proto, FUZZ_TIME: 30000x } }
+
+  compile:binary:
+    internal: true
+    run: once
+    cmd: go list -export ./cmd/buzz ./examples/... >/dev/null
+
+  compile:tests:
+    internal: true
+    run: once
+    cmd: nice -n 19 go list -race -test -export ./... >/dev/null
 
   lint:
     desc: Run go vet, golangci-lint, Biome and tsc
     deps: [install:lint, install:npm]
     cmds:
       - for: [., bench]
-        cmd: cd {{.ITEM}} && nice -n 19 go vet ./... && nice -n 19 "{{.LINT}}/golangci-lint" run --config "{{.ROOT_DIR}}/.golangci.yml"
+        cmd: cd {{.ITEM}} && nice -n 19 go vet ./... && nice -n 19 "{{.LINT}}/bin/golangci-lint" run --config "{{.ROOT_DIR}}/.golangci.yml"
       - npm --prefix web run lint
       - npm --prefix web run typecheck
 
@@ -76,24 +95,30 @@ tasks:
 
   test:go:
     desc: Run the Go tests with the race detector; a skipped test fails
-    deps: [install:browsers, install:cluster, install:mongodb, install:npm]
+    deps: [install:browsers, install:cluster, install:mongodb, install:npm, compile:tests]
+    cmd: { task: go-test, vars: { NAME: go, GO: go test -race } }
+
+  test:bench:
+    desc: Test the benchmarks' own code
+    cmd: { task: go-test, vars: { NAME: bench, GO: go -C bench test } }
+
+  go-test:
+    internal: true
     silent: true
-    cmds:
-      - for: [. test -race, bench test]
-        cmd: |
-          mkdir -p "{{.TOOLS}}"
-          log="{{.TOOLS}}/go-test.log"
-          echo "go -C {{.ITEM}}"
-          if ! go -C {{.ITEM}} -vet=off -parallel 4 -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
-            grep -Ev '^ *(=== (RUN|PAUSE|CONT)|--- PASS)' "$log"
-            grep -E '^ *--- FAIL' "$log"
-            exit 1
-          fi
-          grep '^ok' "$log"
-          if grep -E '^ *--- SKIP' "$log"; then
-            echo "A skipped test is a failure." >&2
-            exit 1
-          fi
+    cmd: |
+      mkdir -p "{{.TOOLS}}"
+      log="{{.TOOLS}}/{{.NAME}}-test.log"
+      echo "{{.GO}}"
+      if ! {{.GO}} -vet=off -parallel 4 -count=1 -timeout 14m -v ./... >"$log" 2>&1; then
+        grep -Ev '^ *(=== (RUN|PAUSE|CONT)|--- PASS)' "$log"
+        grep -E '^ *--- FAIL' "$log"
+        exit 1
+      fi
+      grep '^ok' "$log"
+      if grep -E '^ *--- SKIP' "$log"; then
+        echo "A skipped test is a failure." >&2
+        exit 1
+      fi
 
   test:cluster:
     desc: Run the cluster's scenarios at full length, against their time limits, and the 50-node simulation
@@ -120,7 +145,7 @@ tasks:
 
   test:web:
     desc: Run the TypeScript tests; a skipped test fails
-    deps: [install:npm]
+    deps: [install:browsers, install:npm, compile:binary]
     silent: true
     cmd: |
       mkdir -p "{{.TOOLS}}"
@@ -159,8 +184,14 @@ tasks:
 
   install:lint:
     run: once
-    status: ['test -x "{{.LINT}}/golangci-lint"']
-    cmd: GOBIN="{{.LINT}}" nice -n 19 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@{{.LINT_VERSION}}
+    silent: true
+    status: ['test -x "{{.LINT}}/bin/golangci-lint"']
+    cmd: |
+      if command -v micromamba >/dev/null; then # building it takes minutes
+        micromamba create --yes --quiet --prefix "{{.LINT}}" --override-channels --channel conda-forge golangci-lint={{.LINT_VERSION}}
+      else
+        GOBIN="{{.LINT}}/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v{{.LINT_VERSION}}
+      fi
 
   install:npm:
     run: once
