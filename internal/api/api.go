@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/pprof"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -170,8 +171,21 @@ func (a *API) route(w http.ResponseWriter, r *http.Request) {
 	default:
 		// Every body is JSON, whatever `curl -d` calls it.
 		r.Header["Content-Type"] = jsonType
+		r.URL.RawPath = escapeSegments(r.URL.RawPath)
 		a.mux.ServeHTTP(w, r)
 	}
+}
+
+// escapeSegments escapes what a caller left raw, such as the | in an id. net/url
+// would drop such a path for its decoded form, in which a %2F splits a segment.
+func escapeSegments(rawPath string) string {
+	segments := strings.Split(rawPath, "/")
+	for i, segment := range segments {
+		if text, err := url.PathUnescape(segment); err == nil && strings.Trim(text, ".") != "" {
+			segments[i] = url.PathEscape(text)
+		}
+	}
+	return strings.Join(segments, "/")
 }
 
 // isKey checks the value of an Authorization header.

@@ -34,6 +34,8 @@ func (s *script) Admit(context.Context, *proto.Publish) error {
 	return s.admit()
 }
 
+func (*script) Locate(user string) []string { return []string{user} }
+
 func (s *script) Publish(p *topic.Publication, done func(topic.Receipt, error)) {
 	if s.publish == nil {
 		done(receipt, nil)
@@ -131,5 +133,21 @@ func BenchmarkPublish(b *testing.B) {
 				a.ServeHTTP(w, r)
 			}
 		})
+	}
+}
+
+func TestAnIDMayBeEscapedInPart(t *testing.T) {
+	a := newAPI(new(script))
+	for raw, id := range map[string]string{
+		"auth0|1%2F2": "auth0|1/2", "auth0%7C1%2F2": "auth0|1/2", "房%2F间": "房/间", "a^b%252F": "a^b%2F", "%2E%2E": "..",
+	} {
+		r := httptest.NewRequest(http.MethodGet, "/v1/users/"+raw, nil)
+		r.Header.Set("Authorization", "Bearer "+testKey)
+		w := httptest.NewRecorder()
+		a.ServeHTTP(w, r)
+		var got struct{ Nodes []string }
+		if err := json.Unmarshal(w.Body.Bytes(), &got); err != nil || !slices.Equal(got.Nodes, []string{id}) {
+			t.Errorf("%s gave %d %s", raw, w.Code, w.Body)
+		}
 	}
 }
