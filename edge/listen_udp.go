@@ -39,7 +39,7 @@ func closeQUIC(conn *quic.Conn) {
 func (srv *Server) serveUDP(l Listeners) error {
 	resetKey, addressKey := quic.StatelessResetKey(l.ResetKey), quic.TokenGeneratorKey(l.AddressKey)
 	transport := &quic.Transport{
-		Conn: share(l.UDP),
+		Conn: l.UDP,
 		// Ids of the default 4 bytes collide at about 100,000 connections.
 		ConnectionIDLength:  8,
 		StatelessResetKey:   &resetKey,

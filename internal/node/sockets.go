@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"strings"
+
+	"github.com/buzz/buzz/internal/socket"
 )
 
 // Sockets are what a node serves on. The node closes them.
@@ -31,7 +33,7 @@ func listen(clients, api string) (s Sockets, err error) {
 	if s.API, err = net.Listen("tcp", api); err != nil {
 		return s, fmt.Errorf("--api-listen: %w", err)
 	}
-	return s, nil
+	return Sockets{UDP: socket.UDP(s.UDP), TCP: socket.Listener(s.TCP), API: socket.Listener(s.API)}, nil
 }
 
 func listenClients(addr string) (Sockets, error) {
@@ -47,9 +49,9 @@ func listenClients(addr string) (Sockets, error) {
 }
 
 func (s Sockets) close() {
-	for _, socket := range []io.Closer{s.UDP, s.TCP, s.API} {
-		if socket != nil {
-			_ = socket.Close() // its server may have closed it
+	for _, open := range []io.Closer{s.UDP, s.TCP, s.API} {
+		if open != nil {
+			_ = open.Close() // its server may have closed it
 		}
 	}
 }

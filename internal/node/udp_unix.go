@@ -9,7 +9,7 @@ import (
 
 // udpBuffer is the smaller of the socket's two kernel buffers, or 0 if unknown.
 func udpBuffer(conn net.PacketConn) (size int) {
-	udp, ok := conn.(*net.UDPConn)
+	udp, ok := conn.(syscall.Conn)
 	if !ok {
 		return 0
 	}
