@@ -20,7 +20,9 @@ const (
 	handshakeRatePerCore = 2000
 	// handshakeBurst is a few milliseconds of work, and fits the library's accept queue.
 	handshakeBurst = 4
-	maxOwed        = 64
+	// answerBurst fits the library's queue of refusals.
+	answerBurst = 3
+	maxOwed     = 64
 	// This many handshakes within a second are a crowd.
 	crowd = 64
 	// placeLease is the longest that a handshake holds its place. One that takes
@@ -46,11 +48,11 @@ type gate struct {
 	collector collector
 
 	inProgress atomic.Int64
-	stuck      atomic.Bool  // no handshake has ended since patience ran out
+	endedAt    atomic.Int64 // when a handshake last ended within its lease, or began alone
 	owed       atomic.Int64 // turns that newcomers are to give up
 	crowdAt    atomic.Int64 // when the count of those admitted last reached a multiple of crowd
 
-	admitted, refused, validated atomic.Uint64
+	admitted, refused, validated, answers atomic.Uint64
 
 	// asked were told to prove their address, unlike clients that bring proof
 	// from an earlier visit. turned were refused: their other packets, still in
@@ -88,45 +90,70 @@ func newGate(srv *Server) *gate {
 }
 
 // mustValidate asks for proof of address once handshakes pile up, as those from
-// forged addresses do.
+// forged addresses do. A client that would be refused afterwards is spared that.
 func (g *gate) mustValidate(addr net.Addr) bool {
-	if 2*g.inProgress.Load() < g.limit {
+	switch now := g.srv.mono(); {
+	case 2*g.inProgress.Load() < g.limit, g.turned.has(addr, now, time.Second):
 		return false
+	case !g.awaitPlace(g.places(false)):
+		g.refuse(addr, now)
+		return false
+	default:
+		g.asked.add(addr, now)
+		g.validated.Add(1)
+		g.letAnswer()
+		return true
 	}
-	g.asked.add(addr, g.srv.mono())
-	g.validated.Add(1)
-	return true
+}
+
+// places is how many handshakes may be in progress. The last quarter is kept for returning clients.
+func (g *gate) places(returning bool) int64 {
+	if returning {
+		return g.limit
+	}
+	return g.limit - g.limit/4
+}
+
+func (g *gate) refuse(addr net.Addr, now time.Duration) {
+	g.refused.Add(1)
+	g.turned.add(addr, now)
+}
+
+// letAnswer lets the library send its last few refusals and requests for proof.
+// It drops those that it has no room for, and a client that hears nothing repeats itself.
+func (g *gate) letAnswer() {
+	if g.answers.Add(1)%answerBurst == 0 {
+		runtime.Gosched()
+	}
 }
 
 // enter waits for a handshake's turn. release, which may be called more than
-// once, ends it. The last quarter of the places is kept for returning clients.
+// once, ends it.
 func (g *gate) enter(addr net.Addr, proven bool) (release func(), err error) {
 	now := g.srv.mono()
 	if g.turned.has(addr, now, time.Second) {
+		g.letAnswer()
 		return nil, errGateFull
 	}
 	returning := proven && !g.asked.has(addr, now, g.srv.config.HelloTimeout)
-	limit, busy := g.limit, g.limiter.Tokens() < 1
-	if !returning {
-		limit -= limit / 4
-	}
-	if busy && g.yield(returning) || !g.awaitPlace(limit) {
-		g.refused.Add(1)
-		g.turned.add(addr, now)
+	if busy := g.limiter.Tokens() < 1; busy && g.yield(returning) || !g.awaitPlace(g.places(returning)) {
+		g.refuse(addr, now)
+		g.letAnswer()
 		return nil, errGateFull
 	}
 	if err := g.limiter.Wait(g.srv.ctx); err != nil {
 		return nil, err
 	}
 	g.giveWay()
-	g.inProgress.Add(1)
-	free := sync.OnceFunc(func() {
-		g.inProgress.Add(-1)
-		g.stuck.Store(false)
-	})
+	if g.inProgress.Add(1) == 1 {
+		g.endedAt.Store(int64(g.srv.mono()))
+	}
+	free := sync.OnceFunc(func() { g.inProgress.Add(-1) })
 	lease := time.AfterFunc(placeLease, free)
 	return func() {
-		lease.Stop()
+		if lease.Stop() {
+			g.endedAt.Store(int64(g.srv.mono()))
+		}
 		free()
 	}, nil
 }
@@ -162,13 +189,11 @@ func (g *gate) yield(returning bool) bool {
 	return true
 }
 
-// awaitPlace waits for as long as handshakes keep ending.
+// awaitPlace waits for as long as handshakes keep ending. Leases that run out
+// don't count: they free places too slowly for a crowd to wait for them.
 func (g *gate) awaitPlace(limit int64) bool {
-	for waited := time.Duration(0); g.inProgress.Load() >= limit; waited += time.Millisecond {
-		if waited >= placePatience {
-			g.stuck.Store(true)
-		}
-		if g.stuck.Load() {
+	for g.inProgress.Load() >= limit {
+		if g.srv.mono() >= time.Duration(g.endedAt.Load())+placePatience {
 			return false
 		}
 		time.Sleep(time.Millisecond)

@@ -36,7 +36,7 @@ var storm = Scenario{
 }
 
 // stormLimit is how long the crowd keeps trying.
-func stormLimit(c *cell.Cell) time.Duration { return cmp.Or(c.Duration, time.Minute) }
+func stormLimit(c *cell.Cell) time.Duration { return cmp.Or(c.Duration, 2*time.Minute) }
 
 // runStorm keeps the crowd in a second process, since its handshakes would
 // otherwise delay the established clients on the load's side.
