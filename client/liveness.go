@@ -89,6 +89,9 @@ func (s *session) check() {
 	}
 	wait := time.Until(s.heard.Add(s.heartbeat + max(s.heartbeat/10, time.Second)))
 	switch {
+	case !s.probed.IsZero() && s.connected.IsZero():
+		// The handshake has just shown that the node is there. If it is busy, another would not help.
+		wait = readyTimeout
 	case !s.probed.IsZero():
 		if wait = time.Until(s.probed.Add(probeWait + time.Duration(s.unheard)*slowestByte)); wait <= 0 {
 			s.end(errSilent)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"maps"
+	"strings"
 
 	"github.com/buzz/buzz/proto"
 )
@@ -19,7 +20,18 @@ type marks struct {
 
 type topicMarks struct {
 	lanes [proto.Lanes]uint64
-	keys  map[proto.Slot]uint64
+	keys  map[string]uint64 // by slotName
+}
+
+// keyEnd is in no text on the wire, which is all UTF-8.
+const keyEnd = "\xff"
+
+// slotName is one string, which a map finds much faster than two.
+func slotName(slot proto.Slot) string {
+	if slot.Owner == "" {
+		return slot.Key
+	}
+	return slot.Key + keyEnd + slot.Owner
 }
 
 func (m *marks) of(topic string) *topicMarks {
@@ -45,17 +57,18 @@ func (m *marks) raise(t *topicMarks, p proto.Priority, slot proto.Slot, n uint64
 		t.lanes[p] = n
 		return true
 	}
-	mark, known := t.keys[slot]
+	name := slotName(slot)
+	mark, known := t.keys[name]
 	if n <= mark {
 		return false
 	}
 	if !known {
 		if t.keys == nil {
-			t.keys = map[proto.Slot]uint64{}
+			t.keys = map[string]uint64{}
 		}
 		m.size++
 	}
-	t.keys[slot] = n
+	t.keys[name] = n
 	return true
 }
 
@@ -67,7 +80,7 @@ func (m *marks) retire(floor uint64) {
 	}
 	m.size = 0
 	maps.DeleteFunc(m.topics, func(_ string, t *topicMarks) bool {
-		maps.DeleteFunc(t.keys, func(_ proto.Slot, n uint64) bool { return n <= floor })
+		maps.DeleteFunc(t.keys, func(_ string, n uint64) bool { return n <= floor })
 		if len(t.keys) == 0 && max(t.lanes[proto.Normal], t.lanes[proto.High], t.lanes[proto.Low]) <= floor {
 			return true
 		}
@@ -94,9 +107,9 @@ func (m *marks) list() []savedMark {
 				all = append(all, savedMark{Topic: topic, Lane: p, N: t.lanes[p]})
 			}
 		}
-		for slot, n := range t.keys {
-			if n > m.floor {
-				all = append(all, savedMark{Topic: topic, Owner: slot.Owner, Key: slot.Key, N: n})
+		for name, n := range t.keys {
+			if key, owner, _ := strings.Cut(name, keyEnd); n > m.floor {
+				all = append(all, savedMark{Topic: topic, Owner: owner, Key: key, N: n})
 			}
 		}
 	}

@@ -159,7 +159,9 @@ func (s *session) write() {
 func (s *session) control(frame proto.Frame) {
 	switch f := frame.(type) {
 	case *proto.Ping:
-		s.send(&proto.Pong{Seq: f.Seq})
+		if f.Seq != 0 {
+			s.send(&proto.Pong{Seq: f.Seq})
+		}
 	case *proto.Welcome:
 		s.welcome(f)
 	case *proto.Ready:

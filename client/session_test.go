@@ -171,7 +171,7 @@ func TestRequestIsAnsweredOrUnconfirmed(t *testing.T) {
 		return expect[*proto.Request](s).Seq
 	}
 	s.send(proto.High, &proto.Reply{Seq: request(), Data: []byte("yes")})
-	s.send(proto.High, &proto.Ping{Padding: make([]byte, 100)}) // reuses the read buffer
+	s.send(proto.High, &proto.Ping{Seq: 1, Padding: make([]byte, 100)}) // reuses the read buffer
 	expect[*proto.Pong](s)
 	if reply, err := next(t, replies), next(t, errs); string(reply) != "yes" || err != nil {
 		t.Errorf("got %q, %v", reply, err)
@@ -257,6 +257,21 @@ func TestAnotherFrameIsNotTakenForTheAnswer(t *testing.T) {
 	expect[*proto.Publish](s)
 	s.sync()
 	expect[*proto.Ping](s)
+}
+
+func TestANodeThatIsSlowToStartASessionIsNotLeft(t *testing.T) {
+	s := newScript(t)
+	c := s.connect(Options{})
+	s.sync()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	session := c.session
+	for _, connected := range []time.Time{{}, session.connected} {
+		session.connected, session.probed = connected, time.Now().Add(-2*probeWait)
+		if session.check(); session.alive() != connected.IsZero() {
+			t.Errorf("after an unanswered probe, alive is %v when connected at %v", session.alive(), connected)
+		}
+	}
 }
 
 func TestARetriedPublishHasWhatIsLeftOfItsTTL(t *testing.T) {

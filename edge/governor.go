@@ -10,7 +10,8 @@ import (
 type path struct {
 	latestRTT, smoothedRTT, minRTT time.Duration
 	sent, lost                     uint64
-	window                         int // what congestion control lets be in flight
+	packetsIn                      uint64 // 0 on a link that does not count them
+	window                         int    // what congestion control lets be in flight
 	// recentRTT is the lowest of the last few samples, on a link that has so few
 	// that one lost packet can delay all those of a step. Otherwise it is 0.
 	recentRTT time.Duration

@@ -80,6 +80,7 @@ func (l *quicLink) Path() path {
 	return path{
 		latestRTT: stats.LatestRTT, smoothedRTT: stats.SmoothedRTT, minRTT: stats.MinRTT,
 		sent: stats.BytesSent, lost: min(stats.BytesLost, stats.BytesSent), window: int(stats.CongestionWindow),
+		packetsIn: stats.PacketsReceived,
 	}
 }
 

@@ -74,11 +74,22 @@ func (l *load) sent(s *session, bytes int) {
 		s.sentWindow, s.sentInWindow = l.window, 0
 	}
 	if s.sentInWindow++; s.sentInWindow == 2 {
-		l.busy++
+		// A surge can't wait for the window to end.
+		if l.busy++; time.Duration(l.busy)*wakeCost > l.tick {
+			l.setTick(1)
+		}
 	}
 	if l.sends++; s.queue.Bytes() > s.srv.config.Queue.QueueBytes/8 {
 		l.lagged++
 	}
+}
+
+// setTick fits the busy sessions' wake-ups into a share of the CPU.
+func (l *load) setTick(share float64) {
+	if l.tick = min(time.Duration(float64(l.busy)*float64(wakeCost)/share), maxTick); l.tick < time.Millisecond {
+		l.tick = 0
+	}
+	l.spacing = l.tick / time.Duration(max(l.busy, 1))
 }
 
 // nextTurn is when a session that has just been sent to may be again. Turns are
@@ -97,10 +108,10 @@ func (l *load) tookLow(batch []delivery) {
 	}
 }
 
-// rest follows work on the low lane. A ration is a third of the time.
+// rest follows work on the low lane. A ration is a quarter of the time.
 func (l *load) rest(began, ended time.Duration) {
 	if l.rationing {
-		l.restUntil = max(l.restUntil, ended) + min(2*(ended-began), strainLag)
+		l.restUntil = max(l.restUntil, ended) + min(3*(ended-began), strainLag)
 	}
 }
 
@@ -140,11 +151,7 @@ func (l *load) update(sh *shard) {
 	l.lag.Store(int64(lag))
 	l.behind.Store(l.longest > strainLag/5 && 2*l.lagged > l.sends || lag > config.Queue.QueueDelay/2)
 
-	spare := max(1-float64(l.bytes)*float64(byteCost)/float64(loadWindow), 0.1)
-	if l.tick = min(time.Duration(float64(l.busy)*float64(wakeCost)/spare), maxTick); l.tick < time.Millisecond {
-		l.tick = 0
-	}
-	l.spacing = l.tick / time.Duration(max(l.busy, 1))
+	l.setTick(max(1-float64(l.bytes)*float64(byteCost)/float64(loadWindow), 0.1))
 	l.strain = queue.Strain{Pressure: float64(lag) / float64(config.Queue.QueueDelay)}
 	if lag >= strainLag {
 		l.strain.Pressure = max(l.strain.Pressure, config.Queue.CoalesceAt)

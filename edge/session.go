@@ -38,6 +38,8 @@ type session struct {
 	due              time.Duration
 	choreAt          time.Duration
 	pingedAt         time.Duration
+	ackedAt          time.Duration // a packet has come since
+	packetsIn        uint64
 	expires          time.Duration
 	staleAt, closeAt time.Duration // 0 unless the token is stale; unless closing
 	proven           bool          // the handshake is complete, and the user online
@@ -94,7 +96,7 @@ func (s *session) wake() {
 // chores sees to heartbeats and deadlines.
 func (s *session) chores() {
 	now, config := s.shard.now.Mono, &s.srv.config
-	heard := time.Duration(s.heard.Load())
+	heard := s.lastHeard()
 	reauthBy := never
 	if s.staleAt != 0 {
 		reauthBy = s.staleAt + config.HelloTimeout
@@ -114,11 +116,31 @@ func (s *session) chores() {
 		s.close(proto.Errorf(proto.CodeTimeout, "nothing was heard for %v", config.silence()))
 		return
 	case now >= max(heard, s.pingedAt)+config.Heartbeat:
-		s.ping()
+		s.heartbeat()
 		s.queue.Shrink()
 	}
 	s.choreAt = min(max(heard, s.pingedAt)+config.Heartbeat, heard+config.silence(), s.expires, reauthBy)
 	s.shard.agenda.wakeBy(s, s.choreAt)
+}
+
+// heartbeat asks a native client for no pong, which would double an idle
+// session's cost. QUIC runs in its app, so an acknowledgement says as much.
+func (s *session) heartbeat() {
+	if s.link.Transport() != nativeQUIC {
+		s.ping()
+		return
+	}
+	s.pingedAt = s.shard.now.Mono
+	s.control(&proto.Ping{})
+}
+
+func (s *session) lastHeard() time.Duration {
+	if s.link.Transport() == nativeQUIC {
+		if packets := s.link.Path().packetsIn; packets != s.packetsIn {
+			s.packetsIn, s.ackedAt = packets, s.pingedAt
+		}
+	}
+	return max(time.Duration(s.heard.Load()), s.ackedAt)
 }
 
 // silence is how long a client may go unheard: two heartbeats, and time to answer.

@@ -53,7 +53,7 @@ func newShard(srv *Server) *shard {
 
 func (sh *shard) run() {
 	timer := time.NewTimer(math.MaxInt64)
-	defer timer.Stop()
+	defer func() { timer.Stop() }()
 	var armed time.Duration
 	for stop := sh.srv.ctx.Done(); ; {
 		more, sentLow := sh.step()
@@ -68,8 +68,9 @@ func (sh *shard) run() {
 		}
 		// Waking early is harmless, and cheaper than moving the timer each time.
 		if due := min(sh.agenda.next(), sh.nextWork()); due < armed || armed <= sh.now.Mono {
-			armed = due
-			timer.Reset(due - sh.srv.mono())
+			// A timer that is moved makes the runtime go through all the others: one for each connection.
+			timer.Stop()
+			armed, timer = due, time.NewTimer(due-sh.srv.mono())
 		}
 		select {
 		case <-sh.inbox.wake:

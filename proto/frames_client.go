@@ -2,7 +2,7 @@ package proto
 
 import "time"
 
-// Ping asks for a Pong with the same Seq.
+// Ping asks for a Pong with the same Seq, except one from the server whose Seq is 0.
 type Ping struct {
 	Seq     uint64
 	Padding []byte

@@ -57,6 +57,7 @@ export class Session {
   /** Subscriptions that wait for a token that is not stale. */
   readonly #parked: Interest[] = [];
   #welcome: Frame<"welcome"> | undefined;
+  #ready = false;
   #unsent: Uint8Array[] = [];
   #unsentBytes = 0;
   #resolve!: (ending: Ending) => void;
@@ -83,7 +84,8 @@ export class Session {
     });
     this.watchdog = new Watchdog(
       () => this.#send({ type: "ping", seq: 0, padding: PADDING }),
-      () => this.end(new BuzzError("timeout", "the server did not answer a probe")),
+      // Until it is ready, a node that has just shaken hands is busy, and another handshake would not help.
+      () => this.#ready && this.end(new BuzzError("timeout", "the server did not answer a probe")),
       () => shared.outbox.unanswered > 0,
     );
     this.renewal = new Renewal(credentials, {
@@ -164,6 +166,7 @@ export class Session {
       case "ready":
         if (!this.#welcome) throw new BuzzError("protocol", "ready came before welcome");
         clearTimeout(this.#readyTimer);
+        this.#ready = true;
         this.#onReady(this.#welcome);
         break;
       case "subscribed":
