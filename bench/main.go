@@ -53,6 +53,7 @@ func parseFlags() (*runner, error) {
 	flag.DurationVar(&o.Duration, "duration", 0, "length of each measurement (default the scenario's own)")
 	flag.Float64Var(&o.Rate, "rate", 0, "deliveries a second, in place of the scenario's own rate or its search")
 	flag.IntVar(&o.Sessions, "sessions", 0, "number of clients (default the scenario's own)")
+	flag.IntVar(&r.rounds, "rounds", 1, "measure each system this often, in turn, and give the medians")
 	flag.StringVar(&o.Profile, "profile", "", "take CPU and heap profiles of the `server or load`")
 	flag.StringVar(&o.Out, "out", "out", "`directory` for profiles and plots")
 	flag.Func("buzz-env", "`NAME=value` for buzz's environment, such as GOGC=200; may be repeated", func(pair string) error {
@@ -70,6 +71,8 @@ func parseFlags() (*runner, error) {
 		return nil, fmt.Errorf("-profile is server or load, not %q", o.Profile)
 	case o.Duration < 0 || o.Rate < 0 || o.Sessions < 0:
 		return nil, errors.New("-duration, -rate and -sessions can't be negative")
+	case r.rounds < 1:
+		return nil, errors.New("-rounds must be at least 1")
 	case o.ServerCore == o.LoadCore:
 		return nil, errors.New("the server and the load need a core each")
 	}

@@ -26,8 +26,8 @@ const cellTimeout = 5 * time.Minute
 type runner struct {
 	scenarios []scenario.Scenario
 	// job is what all the cells have in common.
-	job            cell.Job
-	missed, failed int
+	job                    cell.Job
+	rounds, missed, failed int
 }
 
 func (r *runner) run(ctx context.Context) (err error) {
@@ -47,7 +47,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 		fmt.Println("These flags change the workloads from what the titles and targets describe.")
 	}
 	for _, s := range r.scenarios {
-		results := r.measure(ctx, s)
+		results := r.measureRounds(ctx, s)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -79,6 +79,23 @@ func (r *runner) build(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// measureRounds has the systems take turns, so that a slow minute of the machine's is no one system's.
+func (r *runner) measureRounds(ctx context.Context, s scenario.Scenario) report.Results {
+	rounds := map[string][]*report.Result{}
+	for range r.rounds {
+		for name, result := range r.measure(ctx, s) {
+			if rounds[name] = append(rounds[name], result); r.job.Verbose {
+				fmt.Fprintln(os.Stderr, s.Name, name, "measured", result.Values, result.Failure)
+			}
+		}
+	}
+	results := report.Results{}
+	for name, all := range rounds {
+		results[name] = report.Middle(all)
+	}
+	return results
 }
 
 func (r *runner) measure(ctx context.Context, s scenario.Scenario) report.Results {

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,6 +21,8 @@ type Stage struct {
 	Fleet     *Fleet
 	// Others are the rest of a cluster, on the server's core.
 	Others []rig.PID
+	// Patience, if set, replaces the usual.
+	Patience time.Duration
 }
 
 // Outcome is what happened in a step.
@@ -58,7 +61,7 @@ func (s Stage) Step(ctx context.Context, flow *Flow, limit time.Duration) (Outco
 	if err := flow.Publish(ctx, s.Publisher); err != nil {
 		return Outcome{}, fmt.Errorf("publishing: %w", err)
 	}
-	tally.Drain(ctx, Patience)
+	tally.Drain(ctx, cmp.Or(s.Patience, Patience))
 	usage, err := used()
 	return Outcome{usage, &tally.Latency, tally.Delivered(), tally.Fault(s.Fleet)}, err
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/buzz/buzz/bench/internal/stats"
 )
 
 // Result is what one scenario measured of one system.
@@ -27,6 +29,32 @@ func (r *Result) Note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {
 		r.Notes = append(r.Notes, note)
 	}
+}
+
+// Middle merges the rounds of a measurement into the median of each value. A
+// round that failed is left out with a note, unless half of them did.
+func Middle(rounds []*Result) *Result {
+	merged, values, failed := &Result{Values: map[string]float64{}}, map[string][]float64{}, 0
+	for _, r := range rounds {
+		if r.Failure != "" {
+			if failed++; 2*failed >= len(rounds) {
+				return r
+			}
+			merged.Note("a round failed: %s", r.Failure)
+			continue
+		}
+		for key, value := range r.Values {
+			values[key] = append(values[key], value)
+		}
+		for _, note := range r.Notes {
+			merged.Note("%s", note)
+		}
+		merged.Series, merged.LowerBound = r.Series, merged.LowerBound || r.LowerBound
+	}
+	for key, all := range values {
+		merged.Values[key] = stats.Median(all)
+	}
+	return merged
 }
 
 // Results are one scenario's results, by system.

@@ -38,3 +38,17 @@ func TestRowShowsRatioAndDoubts(t *testing.T) {
 		t.Errorf("got  %swant %s", got, want)
 	}
 }
+
+func TestRoundsMergeIntoTheirMedian(t *testing.T) {
+	failed := rate(100)
+	failed.Failure = "it crashed"
+	if got := Middle([]*Result{rate(9), rate(1), rate(2)}); got.Values["rate"] != 2 || len(got.Notes) != 0 {
+		t.Errorf("three rounds gave %+v", got)
+	}
+	if got := Middle([]*Result{rate(1), failed, rate(2)}); got.Values["rate"] != 1.5 || got.Failure != "" || len(got.Notes) != 1 {
+		t.Errorf("one failure in three gave %+v", got)
+	}
+	if got := Middle([]*Result{rate(1), failed}); got.Failure == "" {
+		t.Errorf("one failure in two gave %+v", got)
+	}
+}

@@ -2,6 +2,8 @@ package scenario
 
 import (
 	"context"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/buzz/buzz/bench/internal/cell"
@@ -11,6 +13,16 @@ import (
 	"github.com/buzz/buzz/bench/internal/system"
 	"github.com/buzz/buzz/proto"
 )
+
+const loadHeap = 11 << 30
+
+// stopCollecting keeps the load's garbage collections, which would be taken for
+// the server's, out of a long run.
+func stopCollecting() {
+	runtime.GC()
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(loadHeap)
+}
 
 // listeners are n clients that subscribe to the same topics.
 func listeners(n int, topics ...string) load.Audience {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -21,23 +20,24 @@ import (
 const (
 	crowdP99 = 30 * time.Millisecond
 	// crowdRun is longer than the two minutes after which Go collects garbage by itself.
-	crowdRun   = 130 * time.Second
-	crowdBatch = 20_000
-	// The clients and the server share a machine of 24 GiB.
-	loadHeap     = 12 << 30
-	serverMemory = "BUZZ_MEMORY=9GiB"
+	crowdRun     = 130 * time.Second
+	crowdBatch   = 20_000
+	crowdRetries = 10
+	// serverMemory and loadHeap share a machine of 24 GiB.
+	serverMemory = "BUZZ_MEMORY=11GiB"
 )
 
 var multitude = Scenario{
-	Name: "crowd", Group: "scale", Systems: []string{system.BuzzLean}, Run: runCrowd, Timeout: 20 * time.Minute,
+	Name: "crowd", Group: "scale", Systems: []string{system.BuzzLean}, Run: runCrowd, Timeout: 30 * time.Minute,
 	Table: report.Table{
 		Title: "Crowd: 100,000 sessions on one core",
 		Columns: []report.Column{
 			{Key: "memory", Title: "Memory, GiB"},
 			{Key: "idle", Title: "Idle CPU, %"},
-			{Key: "broadcast", Title: "One broadcast reaches all, s"},
+			{Key: "first", Title: "The first broadcast reaches all, s"},
+			{Key: "broadcast", Title: "The second, s"},
 			{Key: "short", Title: "Unicast events/s with p99 ≤ 30 ms, for 2 s"},
-			{Key: "rate", Title: "For 130 s"},
+			{Key: "rate", Title: "Offered for 130 s"},
 			{Key: "p99", Title: "p99, ms"},
 			{Key: "cpu", Title: "CPU an event, µs"},
 			{Key: "collections", Title: "Collections in that time"},
@@ -53,21 +53,43 @@ func runCrowd(ctx context.Context, c *cell.Cell) error {
 	if err := idleCrowd(ctx, c, stage); err != nil {
 		return err
 	}
-	outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Size: eventSize, Rate: 1}.For(time.Second), 0)
-	if err = errors.Join(err, outcome.Fault); err != nil {
-		return err
+	// A session's first event also opens a stream, and starts QUIC's probes of the path's MTU.
+	for _, key := range []string{"first", "broadcast"} {
+		outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Size: eventSize, Rate: 1}.For(time.Second), 0)
+		if err != nil {
+			return err
+		}
+		c.Logf("%s: %s", key, outcome)
+		if outcome.Fault != nil {
+			c.Note("in a broadcast, %v", outcome.Fault)
+		} else {
+			c.Values[key] = outcome.Latency.Millis(1) / 1000
+		}
+		runtime.GC()
+		if err := settle(ctx, stage); err != nil {
+			return err
+		}
 	}
-	c.Logf("broadcast: %s", outcome)
-	c.Values["broadcast"] = outcome.Latency.Millis(1) / 1000
 	return unicastToCrowd(ctx, c, stage)
 }
 
+// settle waits, for a minute at most, until the server has half of its core to spare.
+func settle(ctx context.Context, stage load.Stage) error {
+	for range 30 {
+		used := load.Meter(stage.Server)
+		waitErr := rig.Sleep(ctx, 2*time.Second)
+		if usage, err := used(); err != nil || waitErr != nil || usage.ServerShare() < 0.5 {
+			return errors.Join(waitErr, err)
+		}
+	}
+	return nil
+}
+
 // gatherCrowd connects the clients. They collect their garbage only between
-// batches: a collection of their heap outlasts a handshake's deadline, and later
-// on would be taken for the server's.
+// batches, because a collection of their heap outlasts a handshake's deadline.
 func gatherCrowd(ctx context.Context, c *cell.Cell, size int) (stage load.Stage, err error) {
-	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(loadHeap)
+	stopCollecting()
+	stage.Patience = 20 * time.Second
 	if stage.Server, err = c.Start(ctx, system.Site{BuzzEnv: []string{serverMemory, "BUZZ_MAX_SESSIONS=" + strconv.Itoa(size)}}); err != nil {
 		return stage, err
 	}
@@ -76,13 +98,19 @@ func gatherCrowd(ctx context.Context, c *cell.Cell, size int) (stage load.Stage,
 	if stage.Fleet, err = load.NewFleet(ctx, stage.Server.System, stage.Server.Site, audience); err != nil {
 		return stage, err
 	}
-	for in := 0; in < size; {
-		in = min(in+crowdBatch, size)
-		if err := stage.Fleet.ConnectFirst(ctx, in); err != nil {
-			return stage, err
+	for in, failures := 0, 0; in < size; {
+		next := min(in+crowdBatch, size)
+		if err := stage.Fleet.ConnectFirst(ctx, next); err != nil {
+			// The SDK would try again too.
+			if failures++; failures > crowdRetries {
+				return stage, err
+			}
+			c.Note("%v, and again", err)
+			continue
 		}
+		in = next
 		runtime.GC()
-		c.Logf("%d clients connected", in)
+		c.Logf("%d clients connected, in %d dials", in, stage.Fleet.Dialled.Load())
 	}
 	stage.Publisher, err = stage.Server.System.Publisher(ctx, stage.Server.Site, system.Fastest)
 	return stage, err
@@ -100,34 +128,39 @@ func idleCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	return errors.Join(waitErr, usageErr, err, oursErr)
 }
 
-// unicastToCrowd finds the highest rate in short steps, and then the part of it that holds through a collection.
+// unicastToCrowd finds the highest rate in short steps, and then offers half of
+// it, and a quarter if that fails, for long enough to include a collection.
 func unicastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) (err error) {
 	var last load.Outcome
-	holds := func(rate float64, d time.Duration) (_ bool, err error) {
+	holds := func(rate float64, d, limit time.Duration) (_ bool, err error) {
+		if err := settle(ctx, stage); err != nil {
+			return false, err
+		}
 		traffic := load.Traffic{Users: stage.Fleet.Size(), Size: eventSize, Rate: rate}
-		if last, err = stage.Step(ctx, traffic.For(d), crowdP99); err != nil {
+		if last, err = stage.Step(ctx, traffic.For(d), limit); err != nil {
 			return false, err
 		}
 		c.Logf("%.0f/s for %v: %s", rate, d, last)
 		return last.Fault == nil && last.Latency.Millis(0.99) <= stats.Millis(crowdP99), nil
 	}
-	short := func(rate float64) (bool, error) { return holds(rate, 2*time.Second) }
-	if c.Values["short"], err = (stats.Search{Start: 4000, Floor: 250, Precision: 0.15, Probe: short, Confirm: short}).Run(); err != nil {
+	short := func(rate float64) (bool, error) { return holds(rate, 2*time.Second, crowdP99) }
+	if c.Values["short"], err = (stats.Search{Start: 2000, Floor: 250, Precision: 0.15, Probe: short, Confirm: short}).Run(); err != nil {
 		return err
 	}
-	for rate := cmp.Or(c.Rate, math.Round(c.Values["short"]*0.6)); rate >= 250; rate = math.Round(rate * 0.6) {
+	for _, share := range []float64{0.5, 0.25} {
+		rate := cmp.Or(c.Rate, max(math.Round(c.Values["short"]*share), 100))
 		before, beforeErr := stage.Server.Collections(ctx)
-		held, err := holds(rate, cmp.Or(c.Duration, crowdRun))
+		held, err := holds(rate, cmp.Or(c.Duration, crowdRun), 0)
 		after, afterErr := stage.Server.Collections(ctx)
 		if err := errors.Join(beforeErr, err, afterErr); err != nil {
 			return err
 		}
-		if held {
-			c.Qualify(last.Usage)
-			recordOutcome(c, last)
-			c.Values["rate"], c.Values["collections"] = rate, after-before
+		c.Qualify(last.Usage)
+		recordOutcome(c, last)
+		if c.Values["rate"], c.Values["collections"] = rate, after-before; held {
 			return nil
 		}
 	}
-	return errors.New("it kept up at no rate: " + last.String())
+	c.Note("the long runs' p99 was over %v", crowdP99)
+	return last.Fault
 }

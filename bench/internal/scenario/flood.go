@@ -87,6 +87,7 @@ func measureFlood(ctx context.Context, c *cell.Cell, stage load.Stage, traffic l
 		witnessed, err = callWitness(ctx, c, stage, w.alerts)
 		return err
 	})
+	stopCollecting()
 	if err := rig.Sleep(ctx, witnessLead); err != nil {
 		return err
 	}

@@ -79,6 +79,9 @@ func (buzz) Publisher(ctx context.Context, site *Site, ingest Ingest) (Publisher
 		return newHTTPPublisher(ctx, site.apiURL()+"/v1/publish", site.bearer(), func(e Event) []byte { return BuzzJSON(e.Message()) }), nil
 	}
 	backend, err := client.NewBackend(site.apiURL(), site.Secret, client.BackendOptions{})
+	if err == nil { // It connects at its first publish, and the peers' publishers do so here.
+		_, err = backend.Publish(ctx, client.Message{Topic: "hello"})
+	}
 	return &traffic.Backend{Backend: backend}, err
 }
 

@@ -15,7 +15,7 @@ import (
 
 // lean is buzz with clients that speak just enough of the protocol, because
 // 100,000 of the SDK's don't fit beside the server. Each takes normal events, up
-// to its first window, and answers heartbeats.
+// to its first window.
 type lean struct{ buzz }
 
 func (lean) Subscriber(ctx context.Context, site *Site, sub Subscriber) (Dial, error) {
@@ -54,8 +54,6 @@ func leanSession(conn *quic.Conn, hello []byte, lastSub uint64, ready func()) er
 		var frame proto.Frame
 		frame, _, err = frames.Next()
 		switch f := frame.(type) {
-		case *proto.Ping:
-			_, err = stream.Write(codec.Append(nil, &proto.Pong{Seq: f.Seq}))
 		case *proto.Subscribed:
 			if f.Sub == lastSub {
 				ready()
