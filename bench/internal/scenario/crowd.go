@@ -20,9 +20,10 @@ import (
 const (
 	crowdP99 = 30 * time.Millisecond
 	// crowdRun is longer than the two minutes after which Go collects garbage by itself.
-	crowdRun     = 130 * time.Second
-	crowdBatch   = 20_000
-	crowdRetries = 10
+	crowdRun      = 130 * time.Second
+	crowdBatch    = 20_000
+	crowdRetries  = 10
+	warmCrowdRate = 1000
 	// serverMemory and loadHeap share a machine of 24 GiB.
 	serverMemory = "BUZZ_MEMORY=11GiB"
 )
@@ -34,8 +35,7 @@ var multitude = Scenario{
 		Columns: []report.Column{
 			{Key: "memory", Title: "Memory, GiB"},
 			{Key: "idle", Title: "Idle CPU, %"},
-			{Key: "first", Title: "The first broadcast reaches all, s"},
-			{Key: "broadcast", Title: "The second, s"},
+			{Key: "broadcast", Title: "One broadcast reaches all, s"},
 			{Key: "short", Title: "Unicast events/s with p99 ≤ 30 ms, for 2 s"},
 			{Key: "rate", Title: "Offered for 130 s"},
 			{Key: "p99", Title: "p99, ms"},
@@ -54,23 +54,23 @@ func runCrowd(ctx context.Context, c *cell.Cell) error {
 		return err
 	}
 	// A session's first event also opens a stream, and starts QUIC's probes of the path's MTU.
-	for _, key := range []string{"first", "broadcast"} {
-		outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Size: eventSize, Rate: 1}.For(time.Second), 0)
-		if err != nil {
-			return err
-		}
-		c.Logf("%s: %s", key, outcome)
-		if outcome.Fault != nil {
-			c.Note("in a broadcast, %v", outcome.Fault)
-		} else {
-			c.Values[key] = outcome.Latency.Millis(1) / 1000
-		}
-		runtime.GC()
-		if err := settle(ctx, stage); err != nil {
-			return err
-		}
+	size := stage.Fleet.Size()
+	warmUp, err := stage.Step(ctx, load.Traffic{Users: size, Size: eventSize, Rate: warmCrowdRate}.For(time.Duration(size)*time.Second/warmCrowdRate), 0)
+	if err != nil {
+		return err
 	}
-	return unicastToCrowd(ctx, c, stage)
+	c.Logf("warm-up: %s", warmUp)
+	runtime.GC()
+	if err := errors.Join(unicastToCrowd(ctx, c, stage), settle(ctx, stage)); err != nil {
+		return err
+	}
+	outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Size: eventSize, Rate: 1}.For(time.Second), 0)
+	if err = errors.Join(err, outcome.Fault); err != nil {
+		return err
+	}
+	c.Logf("broadcast: %s", outcome)
+	c.Values["broadcast"] = outcome.Latency.Millis(1) / 1000
+	return nil
 }
 
 // settle waits, for a minute at most, until the server has half of its core to spare.
