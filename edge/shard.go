@@ -15,6 +15,8 @@ const (
 	slicePushes   = 16 << 10
 	sliceSessions = 16
 	sliceBytes    = 128 << 10
+	// wideFanOut sessions take longer to send to than the first take to acknowledge.
+	wideFanOut = 2000
 	// taskPasses lets a subscribe, its confirmation and its replay share a packet.
 	taskPasses = 4
 )
@@ -38,6 +40,8 @@ type shard struct {
 	urgent []*session // those with control frames or high events
 	normal turns      // those with normal events
 	low    turns      // those with low events
+
+	breath time.Duration // idle time that a wide fan-out owes
 
 	traced []*session
 
@@ -64,6 +68,7 @@ func (sh *shard) run() {
 			sh.load.rest(sh.now.Mono, sh.srv.mono())
 		}
 		if more {
+			sh.breathe()
 			continue
 		}
 		// Waking early is harmless, and cheaper than moving the timer each time.
@@ -80,6 +85,23 @@ func (sh *shard) run() {
 			return
 		}
 	}
+}
+
+// breathe leaves a third of the time idle during a very wide fan-out. The runtime
+// reads the network promptly only when nothing else is ready to run. An
+// acknowledgement that is read late draws two probes, which make the next one later.
+func (sh *shard) breathe() {
+	if sh.normal.len()+sh.low.len() < wideFanOut {
+		return
+	}
+	if sh.breath += (sh.srv.mono() - sh.now.Mono) / 2; sh.breath < time.Millisecond {
+		return
+	}
+	select {
+	case <-sh.inbox.wake:
+	case <-time.After(min(sh.breath, strainLag)):
+	}
+	sh.breath = 0
 }
 
 // nextWork is when the shard must wake although no session is due: for work

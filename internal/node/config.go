@@ -143,6 +143,9 @@ func samePort(a, b string) bool {
 // mayBeZero lists the numbers for which 0 makes sense though it is not the default.
 var mayBeZero = []string{"queue-burst", "coalesce-at", "heat-gravity", "heat-momentum", "heat-rate", "heat-step"}
 
+// mayBeAges say how long stored data is kept, which may be for good.
+var mayBeAges = []string{"inbox-age", "feed-idle", "heat-idle"}
+
 // checkNumbers goes through the flags, so that a new setting is checked too.
 func (c *Config) checkNumbers() error {
 	parser, err := kong.New(c)
@@ -162,7 +165,9 @@ func (c *Config) checkNumbers() error {
 		}
 		// Settings are added and multiplied, which must not overflow.
 		ceiling, most := float64(proto.MaxInt), strconv.FormatInt(proto.MaxInt, 10)
-		if flag.Target.Type() == reflect.TypeFor[time.Duration]() {
+		if slices.Contains(mayBeAges, flag.Name) {
+			ceiling, most = float64(20*proto.MaxDuration), "200 years"
+		} else if flag.Target.Type() == reflect.TypeFor[time.Duration]() {
 			ceiling, most = float64(proto.MaxDuration), "ten years"
 		}
 		switch zeroOK := flag.Default == "0" || slices.Contains(mayBeZero, flag.Name); {

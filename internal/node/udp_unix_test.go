@@ -5,7 +5,6 @@ package node
 import (
 	"bytes"
 	"log/slog"
-	"net"
 	"strings"
 	"testing"
 )
@@ -13,7 +12,7 @@ import (
 func TestSmallUDPBuffersAreAnnouncedWithTheFix(t *testing.T) {
 	n := start(t, testConfig(t))
 	// As on a machine whose kernel allows no more, whoever runs the test.
-	if err := n.cfg.Sockets.UDP.(*net.UDPConn).SetWriteBuffer(100 << 10); err != nil {
+	if err := n.cfg.Sockets.UDP.(interface{ SetWriteBuffer(int) error }).SetWriteBuffer(100 << 10); err != nil {
 		t.Fatal(err)
 	}
 	var log bytes.Buffer
