@@ -18,9 +18,8 @@ import (
 )
 
 const (
-	crowdP99 = 30 * time.Millisecond
-	// crowdRun is longer than the two minutes after which Go collects garbage by itself.
-	crowdRun      = 130 * time.Second
+	crowdP99      = 30 * time.Millisecond
+	crowdRun      = time.Minute
 	crowdBatch    = 20_000
 	crowdRetries  = 10
 	warmCrowdRate = 1000
@@ -37,10 +36,10 @@ var multitude = Scenario{
 			{Key: "idle", Title: "Idle CPU, %"},
 			{Key: "broadcast", Title: "One broadcast reaches all, s"},
 			{Key: "short", Title: "Unicast events/s with p99 ≤ 30 ms, for 2 s"},
-			{Key: "rate", Title: "Offered for 130 s"},
+			{Key: "rate", Title: "Offered for 60 s"},
 			{Key: "p99", Title: "p99, ms"},
 			{Key: "cpu", Title: "CPU an event, µs"},
-			{Key: "collections", Title: "Collections in that time"},
+			{Key: "collecting", Title: "p99 of 30 s with a collection, ms"},
 		},
 	},
 }
@@ -70,7 +69,10 @@ func runCrowd(ctx context.Context, c *cell.Cell) error {
 	}
 	c.Logf("broadcast: %s", outcome)
 	c.Values["broadcast"] = outcome.Latency.Millis(1) / 1000
-	return nil
+	if err := settle(ctx, stage); err != nil {
+		return err
+	}
+	return collectBeside(ctx, c, stage)
 }
 
 // settle waits, for a minute at most, until the server has half of its core to spare.
@@ -128,8 +130,8 @@ func idleCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	return errors.Join(waitErr, usageErr, err, oursErr)
 }
 
-// unicastToCrowd finds the highest rate in short steps, and then offers half of
-// it, and a quarter if that fails, for long enough to include a collection.
+// unicastToCrowd finds the highest rate in short steps. It then offers half of
+// that, or the warm-up's rate if none held, for longer.
 func unicastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) (err error) {
 	var last load.Outcome
 	holds := func(rate float64, d, limit time.Duration) (_ bool, err error) {
@@ -147,20 +149,30 @@ func unicastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) (err er
 	if c.Values["short"], err = (stats.Search{Start: 2000, Floor: 250, Precision: 0.15, Probe: short, Confirm: short}).Run(); err != nil {
 		return err
 	}
-	for _, share := range []float64{0.5, 0.25} {
-		rate := cmp.Or(c.Rate, max(math.Round(c.Values["short"]*share), 100))
-		before, beforeErr := stage.Server.Collections(ctx)
-		held, err := holds(rate, cmp.Or(c.Duration, crowdRun), 0)
-		after, afterErr := stage.Server.Collections(ctx)
-		if err := errors.Join(beforeErr, err, afterErr); err != nil {
-			return err
-		}
-		c.Qualify(last.Usage)
-		recordOutcome(c, last)
-		if c.Values["rate"], c.Values["collections"] = rate, after-before; held {
-			return nil
-		}
+	c.Values["rate"] = cmp.Or(c.Rate, math.Round(c.Values["short"]/2), warmCrowdRate)
+	if _, err := holds(c.Values["rate"], cmp.Or(c.Duration, crowdRun), 0); err != nil {
+		return err
 	}
-	c.Note("the long runs' p99 was over %v", crowdP99)
+	c.Qualify(last.Usage)
+	recordOutcome(c, last)
 	return last.Fault
+}
+
+// collectBeside forces a collection beside the same traffic, since a heap this large needs one only rarely.
+func collectBeside(ctx context.Context, c *cell.Cell, stage load.Stage) error {
+	collected := make(chan error, 1)
+	go func() {
+		began := rig.Now()
+		_, err := stage.Server.Collect(ctx)
+		c.Logf("the collection took %v", rig.Now()-began)
+		collected <- err
+	}()
+	traffic := load.Traffic{Users: stage.Fleet.Size(), Size: eventSize, Rate: c.Values["rate"]}
+	outcome, err := stage.Step(ctx, traffic.For(30*time.Second), 0)
+	if err = errors.Join(err, <-collected); err != nil {
+		return err
+	}
+	c.Logf("beside a collection: %s", outcome)
+	c.Values["collecting"] = outcome.Latency.Millis(0.99)
+	return outcome.Fault
 }

@@ -61,23 +61,14 @@ func (s *Server) Post(ctx context.Context, path string, body []byte) ([]byte, er
 }
 
 // Collect has the server collect its garbage, and returns its live heap in bytes.
-func (s *Server) Collect(ctx context.Context) (float64, error) {
-	return s.memStat(ctx, "&gc=1", "HeapAlloc")
-}
-
-// Collections is how many times the server has collected its garbage.
-func (s *Server) Collections(ctx context.Context) (float64, error) {
-	return s.memStat(ctx, "", "NumGC")
-}
-
-func (s *Server) memStat(ctx context.Context, query, name string) (value float64, _ error) {
-	profile, err := s.Get(ctx, "/debug/pprof/heap?debug=1"+query)
+func (s *Server) Collect(ctx context.Context) (live float64, _ error) {
+	profile, err := s.Get(ctx, "/debug/pprof/heap?debug=1&gc=1")
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := bytes.Cut(profile, []byte("# "+name+" = "))
-	if _, err := fmt.Fscan(bytes.NewReader(rest), &value); err != nil {
-		return 0, fmt.Errorf("reading %s in the heap profile: %w", name, err)
+	_, rest, _ := bytes.Cut(profile, []byte("# HeapAlloc = "))
+	if _, err := fmt.Fscan(bytes.NewReader(rest), &live); err != nil {
+		return 0, fmt.Errorf("reading HeapAlloc in the heap profile: %w", err)
 	}
-	return value, nil
+	return live, nil
 }
