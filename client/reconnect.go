@@ -14,6 +14,9 @@ import (
 const (
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 15 * time.Second
+	// maxCrowdBackoff is for a node that has turned a handshake away. With less,
+	// a large crowd's failed attempts can crowd out the rest for good.
+	maxCrowdBackoff = time.Minute
 	// A session that the server closes sooner than this counts as a failure.
 	settledAfter = 10 * time.Second
 	// After this many failures in a row, the endpoints may have moved.
@@ -31,8 +34,10 @@ var (
 )
 
 // backoff is a random time up to a limit that doubles with each failure.
-func backoff(failures int) time.Duration {
-	return rand.N(min(firstBackoff<<min(failures, 16), maxBackoff))
+func backoff(failures int) time.Duration { return backoffUpTo(failures, maxBackoff) }
+
+func backoffUpTo(failures int, ceiling time.Duration) time.Duration {
+	return rand.N(min(firstBackoff<<min(failures, 16), ceiling))
 }
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -45,13 +50,22 @@ func sleep(ctx context.Context, d time.Duration) {
 // retryPlan says when and where to connect next.
 type retryPlan struct {
 	failures int
+	crowded  bool // one of the failures was a refused handshake
 	at       time.Time
 	advised  time.Time // the part of the wait that the server asked for
 	endpoint int
 }
 
+// wait is the backoff after an attempt that err ended.
+func (r *retryPlan) wait(err error) time.Duration {
+	if r.crowded = r.crowded && r.failures > 0 || turnedAway(err); r.crowded {
+		return backoffUpTo(r.failures, maxCrowdBackoff)
+	}
+	return backoff(r.failures)
+}
+
 // hurry drops the backoff, but not the server's advice.
-func (r *retryPlan) hurry() { r.failures, r.at = 0, r.advised }
+func (r *retryPlan) hurry() { r.failures, r.crowded, r.at = 0, false, r.advised }
 
 // closeError is a Close frame, or a verdict of our own that acts like one.
 type closeError struct {
@@ -126,7 +140,7 @@ func (c *Client) plan(err error, connected time.Time) {
 	if connected.IsZero() {
 		r.failures = max(r.failures, crowding(err))
 	}
-	r.at = r.advised.Add(backoff(r.failures))
+	r.at = r.advised.Add(r.wait(err))
 	r.failures++
 	if errors.Is(err, errNetworkChanged) {
 		r.hurry()

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quic-go/quic-go"
+
 	"github.com/buzz/buzz/proto"
 )
 
@@ -227,6 +229,26 @@ func TestBackoffHasFullJitterAndACeiling(t *testing.T) {
 			t.Errorf("after %d failures the waits are from %v to %v", failures, low, high)
 		}
 	}
+}
+
+func TestOnlyARefusedClientBacksOffForLonger(t *testing.T) {
+	var r retryPlan
+	check := func(failures int, err error, longer bool) {
+		t.Helper()
+		r.failures = failures
+		var longest time.Duration
+		for range 200 {
+			longest = max(longest, r.wait(err))
+		}
+		if longest >= maxCrowdBackoff || (longest > maxBackoff) != longer {
+			t.Errorf("after %d failures, the last %v, it waits for up to %v", failures, err, longest)
+		}
+	}
+	check(20, errSilent, false)
+	check(20, &quic.TransportError{ErrorCode: quic.ConnectionRefused}, true)
+	check(21, errSilent, true)
+	check(0, errSilent, false)
+	check(20, errSilent, false)
 }
 
 func TestMarksStayBoundedAsTheCursorMoves(t *testing.T) {
