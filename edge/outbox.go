@@ -99,7 +99,7 @@ func (s *session) probe() {
 func (s *session) markUrgent() {
 	if !s.isUrgent {
 		s.isUrgent = true
-		s.shard.urgent = append(s.shard.urgent, s)
+		s.shard.urgent.add(s)
 	}
 }
 
@@ -124,7 +124,8 @@ func (s *session) announceWork(p proto.Priority) {
 		if p == proto.Low {
 			list = &sh.low
 		}
-		s.lanes[p].readyAt, list.sessions = sh.now.Mono, append(list.sessions, s)
+		s.lanes[p].readyAt = sh.now.Mono
+		list.add(s)
 	}
 }
 
@@ -166,6 +167,9 @@ func (s *session) sendMain() {
 	switch {
 	case s.place < 0:
 	case s.lanes[proto.High].idle():
+		if s.closing() && len(s.pending) > 0 {
+			s.choreAt = s.shard.now.Mono + closeGrace // it may have waited in a crowd
+		}
 		s.send(proto.High, maxChunk)
 	case len(s.pending) > maxPending:
 		s.close(proto.Errorf(proto.CodeTooSlow, "the client does not read its answers"))
@@ -182,6 +186,7 @@ func (s *session) sendLower(turn proto.Priority) (bytes int) {
 	sh, now := s.shard, s.shard.now.Mono
 	waited := now - s.lanes[turn].readyAt
 	if s.lanes[turn].readyAt = 0; !s.queue.Waiting(turn) {
+		s.review()
 		return 0
 	}
 	if turn == proto.Normal || !sh.load.rationing {
@@ -309,6 +314,8 @@ func (s *session) review() {
 		s.tendAt = 0
 		s.shard.load.book(s, 0)
 		return
+	case s.shard.crowd.on && (s.isUrgent || s.lanes[proto.Normal].readyAt != 0):
+		return // It waits for the node, and is reviewed at its turn.
 	case s.tendAt == 0:
 		s.tendAt, s.movedAt = now+tendEvery, now
 	case now-s.movedAt >= limit:

@@ -20,6 +20,8 @@ type Server struct {
 	routes  routes
 	users   users
 	gate    *gate
+	// awaitLull is a field so that a test can say when lulls come.
+	awaitLull func()
 
 	sessions [transports]atomic.Int64
 	dealt    atomic.Uint64 // sessions handed to shards so far
@@ -46,7 +48,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	srv := &Server{config: config, origins: origins, born: time.Now().Add(-time.Hour)}
+	srv := &Server{config: config, origins: origins, awaitLull: awaitLull, born: time.Now().Add(-time.Hour)}
 	srv.ctx, srv.cancel = context.WithCancel(context.Background())
 	srv.gate = newGate(srv)
 	srv.shards = make([]*shard, runtime.GOMAXPROCS(0))

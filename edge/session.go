@@ -102,6 +102,9 @@ func (s *session) chores() {
 		reauthBy = s.staleAt + config.HelloTimeout
 	}
 	switch {
+	case s.closing() && s.isUrgent && s.shard.crowd.on:
+		s.choreAt = now + closeGrace // The reason has not been written yet.
+		return
 	case s.closing():
 		s.choreAt = never
 		go s.link.Close()
@@ -116,8 +119,8 @@ func (s *session) chores() {
 		s.close(proto.Errorf(proto.CodeTimeout, "nothing was heard for %v", config.silence()))
 		return
 	case now >= max(heard, s.pingedAt)+config.Heartbeat:
-		s.heartbeat()
-		s.queue.Shrink()
+		s.pingedAt = now
+		s.shard.quiet.add(s)
 	}
 	s.choreAt = min(max(heard, s.pingedAt)+config.Heartbeat, heard+config.silence(), s.expires, reauthBy)
 	s.shard.agenda.wakeBy(s, s.choreAt)
@@ -126,12 +129,13 @@ func (s *session) chores() {
 // heartbeat asks a native client for no pong, which would double an idle
 // session's cost. QUIC runs in its app, so an acknowledgement says as much.
 func (s *session) heartbeat() {
-	if s.link.Transport() != nativeQUIC {
+	if s.link.Transport() == nativeQUIC {
+		s.pingedAt = s.shard.now.Mono
+		s.control(&proto.Ping{})
+	} else {
 		s.ping()
-		return
 	}
-	s.pingedAt = s.shard.now.Mono
-	s.control(&proto.Ping{})
+	s.queue.Shrink()
 }
 
 func (s *session) lastHeard() time.Duration {

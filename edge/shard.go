@@ -15,8 +15,6 @@ const (
 	slicePushes   = 16 << 10
 	sliceSessions = 16
 	sliceBytes    = 128 << 10
-	// wideFanOut sessions take longer to send to than the first take to acknowledge.
-	wideFanOut = 2000
 	// taskPasses lets a subscribe, its confirmation and its replay share a packet.
 	taskPasses = 4
 )
@@ -36,12 +34,12 @@ type shard struct {
 	// mark is the cursor up to which events have been fanned out.
 	mark proto.Cursor
 
-	agenda agenda     // every session, by when it next needs a visit
-	urgent []*session // those with control frames or high events
-	normal turns      // those with normal events
-	low    turns      // those with low events
-
-	breath time.Duration // idle time that a wide fan-out owes
+	agenda agenda // every session, by when it next needs a visit
+	urgent turns  // those with control frames or high events
+	quiet  turns  // those that are due a heartbeat
+	normal turns  // those with normal events
+	low    turns  // those with low events
+	crowd  crowding
 
 	traced []*session
 
@@ -68,7 +66,6 @@ func (sh *shard) run() {
 			sh.load.rest(sh.now.Mono, sh.srv.mono())
 		}
 		if more {
-			sh.breathe()
 			continue
 		}
 		// Waking early is harmless, and cheaper than moving the timer each time.
@@ -87,23 +84,6 @@ func (sh *shard) run() {
 	}
 }
 
-// breathe leaves a third of the time idle during a very wide fan-out. The runtime
-// reads the network promptly only when nothing else is ready to run. An
-// acknowledgement that is read late draws two probes, which make the next one later.
-func (sh *shard) breathe() {
-	if sh.normal.len()+sh.low.len() < wideFanOut {
-		return
-	}
-	if sh.breath += (sh.srv.mono() - sh.now.Mono) / 2; sh.breath < time.Millisecond {
-		return
-	}
-	select {
-	case <-sh.inbox.wake:
-	case <-time.After(min(sh.breath, strainLag)):
-	}
-	sh.breath = 0
-}
-
 // nextWork is when the shard must wake although no session is due: for work
 // that it has put off, and for its lag to fade.
 func (sh *shard) nextWork() time.Duration {
@@ -111,7 +91,7 @@ func (sh *shard) nextWork() time.Duration {
 	if sh.load.lag.Load() > 0 || sh.load.behind.Load() || sh.load.rationing {
 		at = sh.load.until
 	}
-	if sh.low.len() > 0 {
+	if sh.low.len() > 0 && !sh.crowd.paused {
 		at = min(at, sh.load.restUntil)
 	}
 	for _, p := range lowerLanes {
@@ -143,46 +123,8 @@ func (sh *shard) step() (more, sentLow bool) {
 	for s := sh.agenda.due(sh.now.Mono); s != nil; s = sh.agenda.due(sh.now.Mono) {
 		s.wake()
 	}
-	for i := 0; i < len(sh.urgent); i++ { // a visit can add to the list
-		s := sh.urgent[i]
-		sh.urgent[i], s.isUrgent = nil, false
-		s.sendMain()
-	}
-	sh.load.makeWay(sh.now.Mono, len(sh.urgent))
-	sh.urgent = sh.urgent[:0]
-
-	sh.normal.serve(proto.Normal, sliceSessions)
-	if sentLow = sh.low.len() > 0 && sh.now.Mono >= sh.load.restUntil; sentLow {
-		sessions := sliceSessions
-		if sh.normal.len() > 0 {
-			sessions /= lowShare
-		}
-		sh.low.serve(proto.Low, sessions)
-	}
-	return more || sentLow && sh.low.len() > 0 || sh.normal.len() > 0 || len(sh.urgent) > 0, sentLow
-}
-
-// turns are the sessions that wait to be sent to, in order.
-type turns struct {
-	sessions []*session
-	served   int
-}
-
-func (t *turns) len() int { return len(t.sessions) - t.served }
-
-// serve gives a slice of the sessions their turn for lane p.
-func (t *turns) serve(p proto.Priority, sessions int) {
-	for bytes := 0; t.len() > 0 && sessions > 0 && bytes < sliceBytes; sessions-- {
-		s := t.sessions[t.served]
-		t.sessions[t.served] = nil
-		t.served++
-		bytes += s.sendLower(p)
-	}
-	if t.served > len(t.sessions)/2 {
-		n := copy(t.sessions, t.sessions[t.served:])
-		clear(t.sessions[n:])
-		t.sessions, t.served = t.sessions[:n], 0
-	}
+	waiting, sentLow := sh.serveTurns()
+	return more || waiting, sentLow
 }
 
 func (sh *shard) shutDown() {

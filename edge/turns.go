@@ -1,0 +1,106 @@
+package edge
+
+import "github.com/buzz/buzz/proto"
+
+// wideFanOut sessions take longer to send to than the first take to acknowledge.
+const wideFanOut = 2000
+
+// turns are the sessions that wait to be sent to, in order.
+type turns struct {
+	sessions []*session
+	served   int
+}
+
+func (t *turns) len() int       { return len(t.sessions) - t.served }
+func (t *turns) add(s *session) { t.sessions = append(t.sessions, s) }
+
+func (t *turns) next() *session {
+	s := t.sessions[t.served]
+	if t.served++; t.served > len(t.sessions)/2 {
+		n := copy(t.sessions, t.sessions[t.served:])
+		clear(t.sessions[n:])
+		t.sessions, t.served = t.sessions[:n], 0
+	}
+	return s
+}
+
+// serve gives a slice of the sessions their turn for lane p.
+func (t *turns) serve(p proto.Priority, sessions int) {
+	for bytes := 0; t.len() > 0 && sessions > 0 && bytes < sliceBytes; sessions-- {
+		bytes += t.next().sendLower(p)
+	}
+}
+
+// crowding paces a shard that has very many sessions to send to. The runtime
+// reads the network promptly only when nothing else is ready to run, and QUIC
+// answers an acknowledgement that is read late with probes, which make the next
+// one later still. Past some rate the node would do nothing else, and never
+// recover. So each slice waits until the process has caught up with the last.
+type crowding struct {
+	// on lasts from when wideFanOut sessions wait until none does.
+	on     bool
+	paused bool
+}
+
+// serveTurns sends to a slice of the sessions that wait, and reports whether
+// the shard should come back for more at once.
+func (sh *shard) serveTurns() (more, sentLow bool) {
+	crowd := &sh.crowd
+	crowd.on = sh.waiting() >= wideFanOut || crowd.on && sh.waiting() > 0
+	if !crowd.paused {
+		for n := min(sh.quiet.len(), sliceSessions); n > 0; n-- {
+			sh.quiet.next().heartbeat()
+		}
+	}
+	sh.serveUrgent()
+	if crowd.paused {
+		return false, false
+	}
+	sessions := sliceSessions
+	if sh.urgent.len() > 0 {
+		sessions /= lowShare
+	}
+	sh.normal.serve(proto.Normal, sessions)
+	if sentLow = sh.low.len() > 0 && sh.now.Mono >= sh.load.restUntil; sentLow {
+		if sh.normal.len() > 0 {
+			sessions = sliceSessions / lowShare
+		}
+		sh.low.serve(proto.Low, sessions)
+	}
+	more = sentLow && sh.low.len() > 0 || sh.waiting() > sh.low.len()
+	if more && crowd.on {
+		sh.pause(sentLow)
+		return false, false
+	}
+	return more, sentLow
+}
+
+// pause holds the crowd back until the next lull. The shard's other work goes on.
+func (sh *shard) pause(sentLow bool) {
+	began := sh.now.Mono
+	sh.crowd.paused = true
+	go func() {
+		sh.srv.awaitLull()
+		sh.post(func() {
+			if sh.crowd.paused = false; sentLow {
+				sh.load.rest(began, sh.now.Mono)
+			}
+		})
+	}()
+}
+
+func (sh *shard) waiting() int {
+	return sh.urgent.len() + sh.quiet.len() + sh.normal.len() + sh.low.len()
+}
+
+// serveUrgent sends to all the urgent sessions at once, unless they are a crowd themselves.
+func (sh *shard) serveUrgent() {
+	writes := 0
+	for sh.urgent.len() > 0 && (sh.urgent.len() < wideFanOut || !sh.crowd.paused && writes < 2*sliceSessions) {
+		s := sh.urgent.next()
+		s.isUrgent = false
+		s.sendMain() // which can add to the list
+		writes++
+	}
+	sh.load.makeWay(sh.now.Mono, writes)
+}
