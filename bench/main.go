@@ -22,7 +22,10 @@ import (
 
 func main() {
 	run := runAll
-	if cell.Assigned() {
+	switch {
+	case system.IsLeanProcess():
+		run = system.ServeLean
+	case cell.Assigned():
 		run = func() error { return cell.Serve(runCell) }
 	}
 	if err := run(); err != nil {

@@ -94,9 +94,13 @@ func (f *Fleet) Observe(o Observer) { f.observer.Store(&o) }
 
 // Each calls do for every member, for limit of them at a time, until one fails.
 func (f *Fleet) Each(ctx context.Context, limit int, do func(ctx context.Context, member int) error) error {
+	return each(ctx, len(f.members), limit, do)
+}
+
+func each(ctx context.Context, n, limit int, do func(context.Context, int) error) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(limit)
-	for i := 0; i < len(f.members) && groupCtx.Err() == nil; i++ {
+	for i := 0; i < n && groupCtx.Err() == nil; i++ {
 		group.Go(func() error { return do(groupCtx, i) })
 	}
 	return errors.Join(group.Wait(), context.Cause(ctx))
@@ -126,17 +130,17 @@ func (f *Fleet) hangUp(i int) {
 }
 
 // Connect dials, a few at a time, the members that have no connection or have lost it.
-func (f *Fleet) Connect(ctx context.Context) error { return f.ConnectFirst(ctx, len(f.members)) }
-
-// ConnectFirst is Connect for the first n members.
-func (f *Fleet) ConnectFirst(ctx context.Context, n int) error {
-	return f.Each(ctx, orderly, func(ctx context.Context, i int) error {
-		if m := &f.members[i]; i >= n || m.conn != nil && !m.dropped.Load() {
-			return nil
+func (f *Fleet) Connect(ctx context.Context) error {
+	var absent []int
+	for i := range f.members {
+		if m := &f.members[i]; m.conn == nil || m.dropped.Load() {
+			absent = append(absent, i)
 		}
+	}
+	return each(ctx, len(absent), orderly, func(ctx context.Context, i int) error {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
-		return f.Dial(ctx, i)
+		return f.Dial(ctx, absent[i])
 	})
 }
 

@@ -15,6 +15,9 @@ const clientsPerSocket = 20
 
 // Sockets shares UDP sockets among QUIC clients. The zero value is ready.
 type Sockets struct {
+	// Listen, if set, opens a socket in place of the SDK's ListenUDP.
+	Listen func(*net.UDPAddr) (net.PacketConn, error)
+
 	mu      sync.Mutex
 	all     []*quic.Transport
 	clients int
@@ -25,7 +28,10 @@ func (s *Sockets) Next(fresh bool) (*quic.Transport, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if fresh || s.clients%clientsPerSocket == 0 {
-		conn, err := client.ListenUDP(&net.UDPAddr{IP: net.IPv4zero})
+		if s.Listen == nil {
+			s.Listen = client.ListenUDP
+		}
+		conn, err := s.Listen(&net.UDPAddr{IP: net.IPv4zero})
 		if err != nil {
 			return nil, err
 		}

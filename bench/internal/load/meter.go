@@ -11,7 +11,7 @@ import (
 // Usage is how the cores were used over some time.
 type Usage struct {
 	Elapsed time.Duration
-	// Server and Load are the two processes' CPU time.
+	// Server and Load are the CPU time of each side's processes.
 	Server, Load time.Duration
 	// Idle is the time for which their two cores had nothing to run, summed.
 	Idle time.Duration
@@ -41,12 +41,8 @@ func Meter(server *system.Server, others ...rig.PID) func() (Usage, error) {
 }
 
 func usage(server *system.Server, others []rig.PID) (Usage, error) {
-	serverCPU, serverErr := server.CPU()
-	for _, other := range others {
-		cpu, err := other.CPU()
-		serverCPU, serverErr = serverCPU+cpu, errors.Join(serverErr, err)
-	}
-	loadCPU, loadErr := rig.Self().CPU()
+	serverCPU, serverErr := rig.CPU(append([]rig.PID{server.PID}, others...))
+	loadCPU, loadErr := rig.CPU(append(system.LeanProcesses(), rig.Self()))
 	idle, idleErr := rig.Idle(server.PID, rig.Self())
 	return Usage{rig.Now(), serverCPU, loadCPU, idle}, errors.Join(serverErr, loadErr, idleErr)
 }

@@ -30,6 +30,15 @@ func (p PID) CPU() (time.Duration, error) {
 	return total, err
 }
 
+// CPU sums the processes' CPU times.
+func CPU(processes []PID) (total time.Duration, err error) {
+	for _, p := range processes {
+		cpu, cpuErr := p.CPU()
+		total, err = total+cpu, errors.Join(err, cpuErr)
+	}
+	return total, err
+}
+
 // Resident is the process's resident memory now and at its peak, in bytes.
 func (p PID) Resident() (now, peak float64, err error) {
 	status := fmt.Sprintf("/proc/%d/status", p)

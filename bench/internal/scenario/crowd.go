@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -15,15 +14,14 @@ import (
 	"github.com/buzz/buzz/bench/internal/rig"
 	"github.com/buzz/buzz/bench/internal/stats"
 	"github.com/buzz/buzz/bench/internal/system"
+	"github.com/buzz/buzz/proto"
 )
 
 const (
 	crowdP99      = 30 * time.Millisecond
 	crowdRun      = time.Minute
-	crowdBatch    = 20_000
-	crowdRetries  = 10
 	warmCrowdRate = 1000
-	// serverMemory and loadHeap share a machine of 24 GiB.
+	// serverMemory leaves the clients half of a machine of 24 GiB.
 	serverMemory = "BUZZ_MEMORY=11GiB"
 )
 
@@ -34,7 +32,8 @@ var multitude = Scenario{
 		Columns: []report.Column{
 			{Key: "memory", Title: "Memory, GiB"},
 			{Key: "idle", Title: "Idle CPU, %"},
-			{Key: "broadcast", Title: "One broadcast reaches all, s"},
+			{Key: "normal", Title: "One broadcast reaches all, s"},
+			{Key: "high", Title: "A high one, s"},
 			{Key: "short", Title: "Unicast events/s with p99 ≤ 30 ms, for 2 s"},
 			{Key: "rate", Title: "Offered for 60 s"},
 			{Key: "p99", Title: "p99, ms"},
@@ -45,77 +44,67 @@ var multitude = Scenario{
 }
 
 func runCrowd(ctx context.Context, c *cell.Cell) error {
-	stage, err := gatherCrowd(ctx, c, cmp.Or(c.Sessions, 100_000))
+	size := cmp.Or(c.Sessions, 100_000)
+	audience := listeners(size, "t")
+	audience.Direct = true
+	stage, err := c.Stage(ctx, system.Site{BuzzEnv: []string{serverMemory, "BUZZ_MAX_SESSIONS=" + strconv.Itoa(size)}}, audience)
 	if err != nil {
 		return err
 	}
+	stage.Patience = 20 * time.Second
+	stopCollecting()
 	if err := idleCrowd(ctx, c, stage); err != nil {
 		return err
 	}
 	// A session's first event also opens a stream, and starts QUIC's probes of the path's MTU.
-	size := stage.Fleet.Size()
 	warmUp, err := stage.Step(ctx, load.Traffic{Users: size, Size: eventSize, Rate: warmCrowdRate}.For(time.Duration(size)*time.Second/warmCrowdRate), 0)
 	if err != nil {
 		return err
 	}
 	c.Logf("warm-up: %s", warmUp)
-	runtime.GC()
-	if err := errors.Join(unicastToCrowd(ctx, c, stage), settle(ctx, stage)); err != nil {
+	if err := unicastToCrowd(ctx, c, stage); err != nil {
 		return err
 	}
-	outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Size: eventSize, Rate: 1}.For(time.Second), 0)
-	if err = errors.Join(err, outcome.Fault); err != nil {
+	if err := collectBeside(ctx, c, stage); err != nil {
 		return err
 	}
-	c.Logf("broadcast: %s", outcome)
-	c.Values["broadcast"] = outcome.Latency.Millis(1) / 1000
-	if err := settle(ctx, stage); err != nil {
-		return err
-	}
-	return collectBeside(ctx, c, stage)
-}
-
-// settle waits, for a minute at most, until the server has half of its core to spare.
-func settle(ctx context.Context, stage load.Stage) error {
-	for range 30 {
-		used := load.Meter(stage.Server)
-		waitErr := rig.Sleep(ctx, 2*time.Second)
-		if usage, err := used(); err != nil || waitErr != nil || usage.ServerShare() < 0.5 {
-			return errors.Join(waitErr, err)
+	for _, priority := range []proto.Priority{proto.Normal, proto.High} {
+		if err := broadcastToCrowd(ctx, c, stage, priority); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// gatherCrowd connects the clients. They collect their garbage only between
-// batches, because a collection of their heap outlasts a handshake's deadline.
-func gatherCrowd(ctx context.Context, c *cell.Cell, size int) (stage load.Stage, err error) {
-	stopCollecting()
-	stage.Patience = 20 * time.Second
-	if stage.Server, err = c.Start(ctx, system.Site{BuzzEnv: []string{serverMemory, "BUZZ_MAX_SESSIONS=" + strconv.Itoa(size)}}); err != nil {
-		return stage, err
-	}
-	audience := listeners(size, "t")
-	audience.Direct = true
-	if stage.Fleet, err = load.NewFleet(ctx, stage.Server.System, stage.Server.Site, audience); err != nil {
-		return stage, err
-	}
-	for in, failures := 0, 0; in < size; {
-		next := min(in+crowdBatch, size)
-		if err := stage.Fleet.ConnectFirst(ctx, next); err != nil {
-			// The SDK would try again too.
-			if failures++; failures > crowdRetries {
-				return stage, err
-			}
-			c.Note("%v, and again", err)
-			continue
+// broadcastToCrowd records how long one event takes to reach the last session: the median of three.
+func broadcastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage, priority proto.Priority) error {
+	var seconds []float64
+	for range 3 {
+		if err := settle(ctx, stage); err != nil {
+			return err
 		}
-		in = next
-		runtime.GC()
-		c.Logf("%d clients connected, in %d dials", in, stage.Fleet.Dialled.Load())
+		outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Priority: priority, Size: eventSize, Rate: 1}.For(time.Second), 0)
+		if err = errors.Join(err, outcome.Fault); err != nil {
+			return err
+		}
+		c.Logf("%v broadcast: %s", priority, outcome)
+		c.Qualify(outcome.Usage)
+		seconds = append(seconds, outcome.Latency.Millis(1)/1000)
 	}
-	stage.Publisher, err = stage.Server.System.Publisher(ctx, stage.Server.Site, system.Fastest)
-	return stage, err
+	c.Values[priority.String()] = stats.Median(seconds)
+	return nil
+}
+
+// settle waits, for a minute at most, until the server has a third of its core to spare.
+func settle(ctx context.Context, stage load.Stage) error {
+	for range 30 {
+		used := load.Meter(stage.Server)
+		waitErr := rig.Sleep(ctx, 2*time.Second)
+		if usage, err := used(); err != nil || waitErr != nil || usage.ServerShare() < 2.0/3 {
+			return errors.Join(waitErr, err)
+		}
+	}
+	return nil
 }
 
 // idleCrowd watches one round of heartbeats.
@@ -125,9 +114,8 @@ func idleCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	usage, usageErr := used()
 	resident, _, err := stage.Server.Resident()
 	c.Values["memory"], c.Values["idle"] = resident/(1<<30), 100*usage.ServerShare()
-	ours, _, oursErr := rig.Self().Resident()
-	c.Logf("idle: the server has %.2f GiB and uses %.0f%%, the load %.2f GiB and %.0f%%", c.Values["memory"], c.Values["idle"], ours/(1<<30), 100*usage.LoadShare())
-	return errors.Join(waitErr, usageErr, err, oursErr)
+	c.Logf("idle: the server has %.2f GiB and uses %.0f%%, the load %.0f%%", c.Values["memory"], c.Values["idle"], 100*usage.LoadShare())
+	return errors.Join(waitErr, usageErr, err)
 }
 
 // unicastToCrowd finds the highest rate in short steps. It then offers half of

@@ -9,4 +9,4 @@ import (
 // sockets are for the QUIC clients of every system.
 var sockets traffic.Sockets
 
-func (s *Site) udpAddr() net.Addr { return &net.UDPAddr{IP: net.ParseIP(s.Host), Port: s.Port} }
+func (s *Site) udpAddr() *net.UDPAddr { return &net.UDPAddr{IP: net.ParseIP(s.Host), Port: s.Port} }
