@@ -58,14 +58,19 @@ type retryPlan struct {
 
 // wait is the backoff after an attempt that err ended.
 func (r *retryPlan) wait(err error) time.Duration {
-	if r.crowded = r.crowded && r.failures > 0 || turnedAway(err); r.crowded {
+	if r.crowded = r.crowded || turnedAway(err); r.crowded {
 		return backoffUpTo(r.failures, maxCrowdBackoff)
 	}
 	return backoff(r.failures)
 }
 
+func (r *retryPlan) forgetFailures() { r.failures, r.crowded = 0, false }
+
 // hurry drops the backoff, but not the server's advice.
-func (r *retryPlan) hurry() { r.failures, r.crowded, r.at = 0, false, r.advised }
+func (r *retryPlan) hurry() {
+	r.forgetFailures()
+	r.at = r.advised
+}
 
 // closeError is a Close frame, or a verdict of our own that acts like one.
 type closeError struct {
@@ -122,7 +127,7 @@ func (c *Client) plan(err error, connected time.Time) {
 	r := &c.retry
 	closed, byServer := errors.AsType[*closeError](err)
 	if !connected.IsZero() && (!byServer || time.Since(connected) > settledAfter) {
-		r.failures = 0
+		r.forgetFailures()
 	}
 	r.advised = time.Now()
 	switch {

@@ -247,7 +247,7 @@ func TestOnlyARefusedClientBacksOffForLonger(t *testing.T) {
 	check(20, errSilent, false)
 	check(20, &quic.TransportError{ErrorCode: quic.ConnectionRefused}, true)
 	check(21, errSilent, true)
-	check(0, errSilent, false)
+	r.forgetFailures()
 	check(20, errSilent, false)
 }
 

@@ -13,6 +13,9 @@ import (
 // what was last written if the server closes first.
 const closeGrace = 2 * time.Second
 
+// heartbeatBatches is how many times in each round a shard sends heartbeats.
+const heartbeatBatches = 125
+
 // session is one client's connection, on any transport. Its reader (reader.go)
 // checks what the client sends and posts the rest to the shard.
 type session struct {
@@ -118,12 +121,19 @@ func (s *session) chores() {
 	case now >= heard+config.silence():
 		s.close(proto.Errorf(proto.CodeTimeout, "nothing was heard for %v", config.silence()))
 		return
-	case now >= max(heard, s.pingedAt)+config.Heartbeat:
+	case now >= s.nextHeartbeat(heard):
 		s.pingedAt = now
 		s.shard.quiet.add(s)
 	}
-	s.choreAt = min(max(heard, s.pingedAt)+config.Heartbeat, heard+config.silence(), s.expires, reauthBy)
+	s.choreAt = min(s.nextHeartbeat(heard), heard+config.silence(), s.expires, reauthBy)
 	s.shard.agenda.wakeBy(s, s.choreAt)
+}
+
+// nextHeartbeat is a little early, so that sessions share it. Sent together,
+// heartbeats cost less than when the process wakes for each few.
+func (s *session) nextHeartbeat(heard time.Duration) time.Duration {
+	every := s.srv.config.Heartbeat
+	return (max(heard, s.pingedAt) + every).Truncate(every / heartbeatBatches)
 }
 
 // heartbeat asks a native client for no pong, which would double an idle

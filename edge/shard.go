@@ -91,7 +91,7 @@ func (sh *shard) nextWork() time.Duration {
 	if sh.load.lag.Load() > 0 || sh.load.behind.Load() || sh.load.rationing {
 		at = sh.load.until
 	}
-	if sh.low.len() > 0 && !sh.crowd.paused {
+	if sh.low.len() > 0 && !sh.crowd.holds() {
 		at = min(at, sh.load.restUntil)
 	}
 	for _, p := range lowerLanes {

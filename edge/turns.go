@@ -38,9 +38,12 @@ func (t *turns) serve(p proto.Priority, sessions int) {
 // recover. So each slice waits until the process has caught up with the last.
 type crowding struct {
 	// on lasts from when wideFanOut sessions wait until none does.
-	on     bool
+	on bool
+	// paused lasts until a lull. Heartbeats, which are in no hurry, wait for it even in no crowd.
 	paused bool
 }
+
+func (c *crowding) holds() bool { return c.on && c.paused }
 
 // serveTurns sends to a slice of the sessions that wait, and reports whether
 // the shard should come back for more at once.
@@ -53,7 +56,7 @@ func (sh *shard) serveTurns() (more, sentLow bool) {
 		}
 	}
 	sh.serveUrgent()
-	if crowd.paused {
+	if crowd.holds() {
 		return false, false
 	}
 	sessions := sliceSessions
@@ -67,10 +70,13 @@ func (sh *shard) serveTurns() (more, sentLow bool) {
 		}
 		sh.low.serve(proto.Low, sessions)
 	}
-	more = sentLow && sh.low.len() > 0 || sh.waiting() > sh.low.len()
+	more = sh.urgent.len()+sh.normal.len() > 0 || sentLow && sh.low.len() > 0
 	if more && crowd.on {
 		sh.pause(sentLow)
 		return false, false
+	}
+	if sh.quiet.len() > 0 && !crowd.paused {
+		sh.pause(false)
 	}
 	return more, sentLow
 }

@@ -20,6 +20,7 @@ import (
 const (
 	crowdP99      = 30 * time.Millisecond
 	crowdRun      = time.Minute
+	crowdTries    = 4
 	warmCrowdRate = 1000
 	// serverMemory leaves the clients half of a machine of 24 GiB.
 	serverMemory = "BUZZ_MEMORY=11GiB"
@@ -118,8 +119,8 @@ func idleCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) error {
 	return errors.Join(waitErr, usageErr, err)
 }
 
-// unicastToCrowd finds the highest rate in short steps. It then offers half of
-// that, or the warm-up's rate if none held, for longer.
+// unicastToCrowd finds the highest rate in short steps. It then offers less and
+// less for longer, until a rate holds or the tries run out.
 func unicastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) (err error) {
 	var last load.Outcome
 	holds := func(rate float64, d, limit time.Duration) (_ bool, err error) {
@@ -137,13 +138,14 @@ func unicastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage) (err er
 	if c.Values["short"], err = (stats.Search{Start: 2000, Floor: 250, Precision: 0.15, Probe: short, Confirm: short}).Run(); err != nil {
 		return err
 	}
-	c.Values["rate"] = cmp.Or(c.Rate, math.Round(c.Values["short"]/2), warmCrowdRate)
-	if _, err := holds(c.Values["rate"], cmp.Or(c.Duration, crowdRun), 0); err != nil {
-		return err
+	for rate, tries := cmp.Or(c.Rate, c.Values["short"]*3/4, warmCrowdRate), 1; ; rate, tries = rate*2/3, tries+1 {
+		c.Values["rate"] = math.Round(rate)
+		held, err := holds(c.Values["rate"], cmp.Or(c.Duration, crowdRun), 0)
+		if err = errors.Join(err, last.Fault); err != nil || held || c.Rate > 0 || tries == crowdTries {
+			recordOutcome(c, last)
+			return err
+		}
 	}
-	c.Qualify(last.Usage)
-	recordOutcome(c, last)
-	return last.Fault
 }
 
 // collectBeside forces a collection beside the same traffic, since a heap this large needs one only rarely.
