@@ -74,6 +74,8 @@ tasks:
   lint:
     desc: Run go vet, golangci-lint, Biome and tsc
     deps: [install:lint, install:npm]
+    # A cache that checkouts share reports one's findings in another, without its nolint comments.
+    env: { GOLANGCI_LINT_CACHE: "{{.LINT}}/cache" }
     cmds:
       - for: [., bench]
         cmd: cd {{.ITEM}} && nice -n 19 go vet ./... && nice -n 19 "{{.LINT}}/bin/golangci-lint" run --config "{{.ROOT_DIR}}/.golangci.yml"
