@@ -2,8 +2,12 @@ package edge
 
 import "github.com/buzz/buzz/proto"
 
-// wideFanOut sessions take longer to send to than the first take to acknowledge.
-const wideFanOut = 2000
+const (
+	// wideFanOut sessions take longer to send to than the first take to acknowledge.
+	wideFanOut = 2000
+	// urgentSlice is how many urgent writes a crowd gets between two lulls.
+	urgentSlice = 4 * sliceSessions
+)
 
 // turns are the sessions that wait to be sent to, in order.
 type turns struct {
@@ -41,6 +45,7 @@ type crowding struct {
 	on bool
 	// paused lasts until a lull. Heartbeats, which are in no hurry, wait for it even in no crowd.
 	paused bool
+	urgent int // writes since the last lull
 }
 
 func (c *crowding) holds() bool { return c.on && c.paused }
@@ -88,7 +93,7 @@ func (sh *shard) pause(sentLow bool) {
 	go func() {
 		sh.srv.awaitLull()
 		sh.post(func() {
-			if sh.crowd.paused = false; sentLow {
+			if sh.crowd.paused, sh.crowd.urgent = false, 0; sentLow {
 				sh.load.rest(began, sh.now.Mono)
 			}
 		})
@@ -99,14 +104,16 @@ func (sh *shard) waiting() int {
 	return sh.urgent.len() + sh.quiet.len() + sh.normal.len() + sh.low.len()
 }
 
-// serveUrgent sends to all the urgent sessions at once, unless they are a crowd themselves.
+// serveUrgent has a slice of its own in a crowd, so that a few need not wait for a lull.
 func (sh *shard) serveUrgent() {
-	writes := 0
-	for sh.urgent.len() > 0 && (sh.urgent.len() < wideFanOut || !sh.crowd.paused && writes < 2*sliceSessions) {
+	crowd, writes := &sh.crowd, 0
+	for ; sh.urgent.len() > 0 && (!crowd.on || crowd.urgent+writes < urgentSlice); writes++ {
 		s := sh.urgent.next()
 		s.isUrgent = false
 		s.sendMain() // which can add to the list
-		writes++
+	}
+	if crowd.on {
+		crowd.urgent += writes
 	}
 	sh.load.makeWay(sh.now.Mono, writes)
 }

@@ -64,31 +64,30 @@ func (n *crowdedNode) publish(p proto.Publish) {
 	n.homes.Publish(&topic.Publication{Publish: p}, func(topic.Receipt, error) {})
 }
 
-// drain gives lulls, gap apart, until each session has been written to. Up to the
-// last few, only a slice of them may be between two lulls.
-func (n *crowdedNode) drain(t *testing.T, gap time.Duration, last int64) {
+// drain gives lulls, gap apart, until each session has been written to. Only a
+// slice of them may be between two lulls.
+func (n *crowdedNode) drain(t *testing.T, gap time.Duration) {
 	t.Helper()
 	for before := int64(0); ; n.lulls <- struct{}{} {
 		time.Sleep(gap)
 		synctest.Wait()
 		now := n.writes.Load()
-		if now == crowdSize && now-before <= last+2*sliceSessions {
-			return
-		}
-		if now == before || now-before > 2*sliceSessions {
+		if now == before || now-before > urgentSlice {
 			t.Fatalf("%d writes followed the first %d with no lull between", now-before, before)
 		}
-		before = now
+		if before = now; now == crowdSize {
+			return
+		}
 	}
 }
 
 func TestAWideFanOutWaitsForLulls(t *testing.T) {
-	for priority, last := range map[proto.Priority]int64{proto.High: wideFanOut, proto.Normal: 0, proto.Low: 0} {
+	for _, priority := range proto.ByUrgency {
 		t.Run(priority.String(), func(t *testing.T) {
 			withCrowd(t, func(t *testing.T, n *crowdedNode) {
 				n.count([]byte("news"))
 				n.publish(proto.Publish{Topic: "all", Priority: priority, Data: []byte("news")})
-				n.drain(t, 0, last)
+				n.drain(t, 0)
 			})
 		})
 	}
@@ -98,7 +97,7 @@ func TestACrowdsHeartbeatsWaitForLulls(t *testing.T) {
 	withCrowd(t, func(t *testing.T, n *crowdedNode) {
 		n.count(codec.Append(nil, &proto.Ping{}))
 		time.Sleep(25 * time.Second)
-		n.drain(t, time.Millisecond, 0)
+		n.drain(t, time.Millisecond)
 	})
 }
 
@@ -114,12 +113,25 @@ func TestAHighEventPassesACrowdThatWaits(t *testing.T) {
 	})
 }
 
+func TestAStreamOfHighEventsToACrowdWaitsForLulls(t *testing.T) {
+	withCrowd(t, func(t *testing.T, n *crowdedNode) {
+		n.publish(proto.Publish{Topic: "all", Priority: proto.Normal, Data: []byte("news")})
+		synctest.Wait()
+		n.count([]byte("alert"))
+		for user := range crowdSize {
+			n.publish(proto.Publish{User: strconv.Itoa(user), Priority: proto.High, Data: []byte("alert")})
+			synctest.Wait()
+		}
+		n.drain(t, 0)
+	})
+}
+
 func TestWaitingInACrowdIsNotAStall(t *testing.T) {
 	withCrowd(t, func(t *testing.T, n *crowdedNode) {
 		n.count([]byte("news"))
 		n.publish(proto.Publish{Topic: "all", Priority: proto.Normal, Data: []byte("news")})
 		time.Sleep(58 * time.Second) // A heartbeat fell due over StallTimeout ago.
-		n.drain(t, 0, 0)
+		n.drain(t, 0)
 	})
 }
 
@@ -131,7 +143,7 @@ func TestACrowdIsToldWhyItIsClosed(t *testing.T) {
 		if open := n.sessionCount(); open+n.writes.Load() != crowdSize {
 			t.Errorf("%d sessions are open, and %d were told", open, n.writes.Load())
 		}
-		n.drain(t, 0, wideFanOut)
+		n.drain(t, 0)
 	})
 }
 

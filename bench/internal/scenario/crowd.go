@@ -20,6 +20,7 @@ import (
 const (
 	crowdP99      = 30 * time.Millisecond
 	crowdRun      = time.Minute
+	overloadRate  = 30_000
 	crowdTries    = 4
 	warmCrowdRate = 1000
 	// serverMemory leaves the clients half of a machine of 24 GiB.
@@ -35,6 +36,7 @@ var multitude = Scenario{
 			{Key: "idle", Title: "Idle CPU, %"},
 			{Key: "normal", Title: "One broadcast reaches all, s"},
 			{Key: "high", Title: "A high one, s"},
+			{Key: "overload", Title: "Longest wait after 5 s of 30,000 events/s, s"},
 			{Key: "short", Title: "Unicast events/s with p99 ≤ 30 ms, for 2 s"},
 			{Key: "rate", Title: "Offered for 60 s"},
 			{Key: "p99", Title: "p99, ms"},
@@ -73,23 +75,46 @@ func runCrowd(ctx context.Context, c *cell.Cell) error {
 		if err := broadcastToCrowd(ctx, c, stage, priority); err != nil {
 			return err
 		}
+		if err := overloadCrowd(ctx, c, stage, priority); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// overloadCrowd offers more than the server can send, and records the longest wait.
+func overloadCrowd(ctx context.Context, c *cell.Cell, stage load.Stage, priority proto.Priority) error {
+	traffic := load.Traffic{Users: stage.Fleet.Size(), Priority: priority, Size: eventSize, Rate: overloadRate}
+	outcome, err := crowdStep(ctx, c, stage, priority.String()+" overload", traffic.For(5*time.Second))
+	if err == nil {
+		c.Values["overload"] = max(c.Values["overload"], outcome.Latency.Millis(1)/1000)
+	}
+	return err
+}
+
+// crowdStep starts from a server at rest, and fails unless every event arrives and every session stays.
+func crowdStep(ctx context.Context, c *cell.Cell, stage load.Stage, label string, flow *load.Flow) (load.Outcome, error) {
+	if err := settle(ctx, stage); err != nil {
+		return load.Outcome{}, err
+	}
+	outcome, err := stage.Step(ctx, flow, 0)
+	if err != nil {
+		return outcome, err
+	}
+	c.Logf("%s: %s", label, outcome)
+	c.Qualify(outcome.Usage)
+	return outcome, outcome.Fault
 }
 
 // broadcastToCrowd records how long one event takes to reach the last session: the median of three.
 func broadcastToCrowd(ctx context.Context, c *cell.Cell, stage load.Stage, priority proto.Priority) error {
 	var seconds []float64
 	for range 3 {
-		if err := settle(ctx, stage); err != nil {
+		traffic := load.Traffic{Topic: "t", Priority: priority, Size: eventSize, Rate: 1}
+		outcome, err := crowdStep(ctx, c, stage, priority.String()+" broadcast", traffic.For(time.Second))
+		if err != nil {
 			return err
 		}
-		outcome, err := stage.Step(ctx, load.Traffic{Topic: "t", Priority: priority, Size: eventSize, Rate: 1}.For(time.Second), 0)
-		if err = errors.Join(err, outcome.Fault); err != nil {
-			return err
-		}
-		c.Logf("%v broadcast: %s", priority, outcome)
-		c.Qualify(outcome.Usage)
 		seconds = append(seconds, outcome.Latency.Millis(1)/1000)
 	}
 	c.Values[priority.String()] = stats.Median(seconds)
