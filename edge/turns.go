@@ -54,7 +54,7 @@ func (c *crowding) holds() bool { return c.on && c.paused }
 // the shard should come back for more at once.
 func (sh *shard) serveTurns() (more, sentLow bool) {
 	crowd := &sh.crowd
-	crowd.on = sh.waiting() >= wideFanOut || crowd.on && sh.waiting() > 0
+	crowd.on = crowd.on || sh.waiting() >= wideFanOut
 	if !crowd.paused {
 		for n := min(sh.quiet.len(), sliceSessions); n > 0; n-- {
 			sh.quiet.next().heartbeat()
@@ -76,7 +76,7 @@ func (sh *shard) serveTurns() (more, sentLow bool) {
 		sh.low.serve(proto.Low, sessions)
 	}
 	more = sh.urgent.len()+sh.normal.len() > 0 || sentLow && sh.low.len() > 0
-	if more && crowd.on {
+	if crowd.on = crowd.on && sh.waiting() > 0; more && crowd.on {
 		sh.pause(sentLow)
 		return false, false
 	}

@@ -126,6 +126,21 @@ func TestAStreamOfHighEventsToACrowdWaitsForLulls(t *testing.T) {
 	})
 }
 
+func TestPacingEndsWithTheCrowd(t *testing.T) {
+	withCrowd(t, func(t *testing.T, n *crowdedNode) {
+		n.count([]byte("news"))
+		n.publish(proto.Publish{Topic: "all", Priority: proto.Normal, Data: []byte("news")})
+		n.drain(t, 0)
+		n.count([]byte("alert"))
+		for user := range 2 * urgentSlice {
+			n.publish(proto.Publish{User: strconv.Itoa(user), Priority: proto.High, Data: []byte("alert")})
+		}
+		if synctest.Wait(); n.writes.Load() != 2*urgentSlice {
+			t.Errorf("%d alerts were written without a lull", n.writes.Load())
+		}
+	})
+}
+
 func TestWaitingInACrowdIsNotAStall(t *testing.T) {
 	withCrowd(t, func(t *testing.T, n *crowdedNode) {
 		n.count([]byte("news"))
