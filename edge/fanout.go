@@ -2,6 +2,7 @@ package edge
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/buzz/buzz/proto"
@@ -14,6 +15,7 @@ type intake struct {
 	batch  []delivery
 	fanned int
 	at     time.Duration // when it was taken
+	keyed  bool          // the last batch that had any events had keyed ones
 	// mark becomes nextMark when all of the batch has been fanned out.
 	mark, nextMark proto.Cursor
 }
@@ -29,6 +31,9 @@ func (sh *shard) takeEvents() (more bool) {
 			sh.inbox.bytes[p].Store(0)
 			in.batch = take(&sh.inbox, &sh.inbox.events[p], in.batch)
 			in.fanned, in.at, in.nextMark = 0, sh.now.Mono, delivered
+			if len(in.batch) > 0 {
+				in.keyed = slices.ContainsFunc(in.batch, func(d delivery) bool { return d.m.Keyed() })
+			}
 			if p == proto.Low {
 				sh.load.tookLow(in.batch)
 			}
@@ -55,14 +60,14 @@ func (sh *shard) takeEvents() (more bool) {
 }
 
 // gather is how long a lane's events may gather before they are fanned out. On
-// a node that lags, more of them then coalesce.
+// a node that lags, more of them then coalesce. Unkeyed ones would only be later.
 func (sh *shard) gather(p proto.Priority) time.Duration {
 	switch lag := time.Duration(sh.load.lag.Load()); {
 	case p == proto.Low && sh.load.rationing && sh.low.len() > 0:
 		return maxGather
 	case p == proto.Low && sh.load.rationing:
 		return time.Millisecond
-	case p != proto.High && lag >= strainLag:
+	case p != proto.High && lag >= strainLag && sh.intakes[p].keyed:
 		return min(lag/2, maxGather)
 	}
 	return 0

@@ -141,6 +141,24 @@ func TestPacingEndsWithTheCrowd(t *testing.T) {
 	})
 }
 
+func TestOnlyKeyedEventsGatherOnANodeThatLags(t *testing.T) {
+	for key, atOnce := range map[string]bool{"": true, "k": false} {
+		withCrowd(t, func(t *testing.T, n *crowdedNode) {
+			n.count([]byte("news"))
+			n.publish(proto.Publish{Topic: "all", Priority: proto.Normal, Data: []byte("news")})
+			n.drain(t, 2*time.Millisecond)
+			n.count([]byte("more"))
+			for user := range 3 {
+				n.publish(proto.Publish{User: strconv.Itoa(user), Key: key, Priority: proto.Normal, Data: []byte("more")})
+				synctest.Wait()
+			}
+			if lag, writes := n.lag(), n.writes.Load(); lag < strainLag || (writes == 3) != atOnce {
+				t.Errorf("with the key %q and a lag of %v, %d of 3 were written at once", key, lag, writes)
+			}
+		})
+	}
+}
+
 func TestWaitingInACrowdIsNotAStall(t *testing.T) {
 	withCrowd(t, func(t *testing.T, n *crowdedNode) {
 		n.count([]byte("news"))
