@@ -12,11 +12,12 @@ import (
 const (
 	// loadWindow is how often a shard takes stock.
 	loadWindow = 100 * time.Millisecond
-	// wakeCost is the share of a tick that each busy session adds. Waking a
-	// connection costs far more than an event does, so a shard with many busy
-	// sessions sends to each less often, and more at a time.
-	wakeCost = 50 * time.Microsecond
-	maxTick  = 20 * time.Millisecond
+	// Waking a connection costs far more than an event does, so a shard with many
+	// busy sessions sends to each less often, and more at a time. Each adds wakeShare
+	// to the tick, which leaves half of the time for making up for any delay.
+	wakeCost  = 50 * time.Microsecond
+	wakeShare = 2 * wakeCost
+	maxTick   = 20 * time.Millisecond
 	// byteCost is the CPU that a byte takes to send. What it leaves is for wake-ups.
 	byteCost = 3 * time.Nanosecond
 	// From a lag of strainLag, keyed events are coalesced before fan-out.
@@ -75,7 +76,7 @@ func (l *load) sent(s *session, bytes int) {
 	}
 	if s.sentInWindow++; s.sentInWindow == 2 {
 		// A surge can't wait for the window to end.
-		if l.busy++; time.Duration(l.busy)*wakeCost > l.tick {
+		if l.busy++; time.Duration(l.busy)*wakeShare > l.tick {
 			l.setTick(1)
 		}
 	}
@@ -86,7 +87,7 @@ func (l *load) sent(s *session, bytes int) {
 
 // setTick fits the busy sessions' wake-ups into a share of the CPU.
 func (l *load) setTick(share float64) {
-	if l.tick = min(time.Duration(float64(l.busy)*float64(wakeCost)/share), maxTick); l.tick < time.Millisecond {
+	if l.tick = min(time.Duration(float64(l.busy)*float64(wakeShare)/share), maxTick); l.tick < time.Millisecond {
 		l.tick = 0
 	}
 	l.spacing = l.tick / time.Duration(max(l.busy, 1))
