@@ -16,7 +16,7 @@ const (
 	maxBackoff   = 15 * time.Second
 	// maxCrowdBackoff is for a node that has turned a handshake away. With less,
 	// a large crowd's failed attempts can crowd out the rest for good.
-	maxCrowdBackoff = time.Minute
+	maxCrowdBackoff = 30 * time.Second
 	// A session that the server closes sooner than this counts as a failure.
 	settledAfter = 10 * time.Second
 	// After this many failures in a row, the endpoints may have moved.
