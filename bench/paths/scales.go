@@ -135,9 +135,14 @@ func storedScales() []row {
 				var likes [][]byte
 				return trial{count, func() error { likes = n.likes(count); return nil }, func() error { return n.postAll(ctx, board+"/interactions", likes) }}, err
 			}},
-			{"Board items: the top 100", "HTTP", 1000, func(ctx context.Context, n *node, count int) (trial, error) {
+			{"Board items: the top 100, when busy", "HTTP", 1000, func(ctx context.Context, n *node, count int) (trial, error) {
 				board, err := n.board(ctx, count)
-				return n.get(ctx, board+"/top", `"id":`, 100), err
+				// Until a board has 128 lists open, each read ranks anew, which heat-top times.
+				read := n.get(ctx, board+"/top", `"id":`, 100)
+				for i := 0; i < 128 && err == nil; i++ {
+					err = read.round()
+				}
+				return read, err
 			}},
 		},
 	)
