@@ -314,14 +314,19 @@ func (s *session) review() {
 		s.tendAt = 0
 		s.shard.load.book(s, 0)
 		return
-	case s.shard.crowd.on && (s.isUrgent || s.lanes[proto.Normal].readyAt != 0):
-		return // It waits for the node, and is reviewed at its turn.
 	case s.tendAt == 0:
 		s.tendAt, s.movedAt = now+tendEvery, now
-	case now-s.movedAt >= limit:
+	case now-s.movedAt >= limit && !s.inCrowd():
 		s.close(proto.Errorf(proto.CodeTooSlow, "events waited, and the client took none for %v", limit))
 	}
-	s.shard.agenda.wakeBy(s, s.tendAt)
+	if !s.inCrowd() {
+		s.shard.agenda.wakeBy(s, s.tendAt)
+	}
+}
+
+// inCrowd reports whether it is the node that the session waits for. It is then reviewed at its turn.
+func (s *session) inCrowd() bool {
+	return s.shard.crowd.on && (s.isUrgent || s.lanes[proto.Normal].readyAt != 0)
 }
 
 // tend climbs the pressure ladder. It may run during a fan-out, so it leaves
